@@ -1,0 +1,46 @@
+"""Find the best stacked ensemble for a table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from autostack.errors import InputError
+from autostack.version import __version__
+
+if TYPE_CHECKING:
+    from autostack.estimators.auto import AutoStackClassifier, AutoStackRegressor
+    from autostack.estimators.fixed import StackClassifier, StackRegressor, out_of_fold
+    from autostack.report.regions import plot_decision_regions
+    from autostack.stack.export import load
+
+__all__ = [
+    "AutoStackClassifier",
+    "AutoStackRegressor",
+    "InputError",
+    "StackClassifier",
+    "StackRegressor",
+    "__version__",
+    "load",
+    "out_of_fold",
+    "plot_decision_regions",
+]
+
+# Imported on first use, so that `--help` and an export's predictions load only what they need.
+_HOMES = {
+    "AutoStackClassifier": "estimators.auto",
+    "AutoStackRegressor": "estimators.auto",
+    "StackClassifier": "estimators.fixed",
+    "StackRegressor": "estimators.fixed",
+    "out_of_fold": "estimators.fixed",
+    "plot_decision_regions": "report.regions",
+    "load": "stack.export",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'autostack' has no attribute {name!r}")
+    return getattr(import_module(f"autostack.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,301 @@
+"""The command line: parse, call, print. Each command imports only what it uses."""
+
+import json
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from autostack.errors import InputError, SearchError, log
+from autostack.settings import Settings, flag, pairs, read_config
+from autostack.version import __version__
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from autostack.search.store import SearchFolder
+
+STARTED = time.monotonic() - time.process_time()  # so far the process has done nothing but compute
+PATH = click.Path(path_type=Path)
+
+name_option = click.option("--name", metavar="NAME", help="The search [the latest].")
+trial_option = click.option("--trial", type=int, metavar="N", help="The trial [the winner].")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an earlier export in that folder.")
+trust_option = click.option("--trust", is_flag=True, help="Load your own estimators' code from the export.")
+tracking_option = click.option("--tracking-uri", metavar="URI", help="The MLflow store or server [mlruns/].")
+
+
+def external_option(name: str, text: str) -> Callable[[Any], Any]:
+    return click.option(
+        flag(name), metavar="NAME=FILE", multiple=True, help=text, callback=lambda _, __, words: pairs(name, words)
+    )
+
+
+def search_options(command: Any) -> Any:
+    for option in reversed(fields(Settings)):
+        facts = option.metadata
+        command = click.option(flag(option.name), metavar=facts["metavar"], help=facts["help"], multiple=facts["many"])(
+            command
+        )
+    return command
+
+
+@cache
+def _console(stderr: bool) -> "Console":
+    from rich.console import Console
+
+    from autostack.report.terminal import WarningPrinter
+
+    console = Console(stderr=stderr, highlight=False)
+    if stderr:
+        log.addHandler(WarningPrinter(console))
+    return console
+
+
+def _folder(name: str | None) -> "SearchFolder":
+    from autostack.search.store import SearchFolder
+
+    return SearchFolder.find(name)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def commands() -> None:
+    """Find the best stacked ensemble for a table."""
+    _console(stderr=True)
+
+
+@commands.command()
+@click.argument("data", type=PATH, required=False)
+@click.option("--config", type=PATH, metavar="FILE", help="A TOML file of these options; the command line wins.")
+@search_options
+def search(data: Path | None, config: Path | None, **given: Any) -> None:
+    """Search for the best stack. Without DATA, run on scikit-learn's digits."""
+    from autostack.oof.workers import core_count, spares
+
+    options = (read_config(config) if config else {}) | {
+        name: value for name, value in given.items() if value not in (None, ())
+    }
+    stated = options.pop("data", None)
+    data, settings = data or stated, Settings(**options)
+    if not settings.cluster:
+        spares.start(min(core_count(settings.jobs), 4))  # they load the learners while the table is read
+
+    from autostack.data.reading import as_table
+    from autostack.report.terminal import SearchProgress, print_summary
+    from autostack.search.store import ROOT
+    from autostack.workflow.searching import Caller, run_search
+
+    progress = SearchProgress(_console(stderr=True))
+    if data is None:
+        from sklearn.datasets import load_digits
+
+        if settings.target not in (None, "target"):
+            raise InputError("--target needs a table: autostack search DATA --target COL")
+        progress.say("No DATA given, so this searches scikit-learn's bundled digits.")
+        settings.target = "target"
+    caller = Caller(ROOT, data.name.partition(".")[0] if data else "digits", STARTED, progress)
+    try:
+        summary = run_search(as_table(data or load_digits(as_frame=True).frame), settings, caller).summary
+    except KeyboardInterrupt:
+        progress.say(
+            "Interrupted. Finished trials are kept: `autostack show` lists them, and the same command carries on."
+        )
+        raise
+    print_summary(_console(stderr=False), summary)
+    name = f"--name {shlex.quote(summary['name'])}"
+    click.echo(f"\nNext:\n  autostack ui {name}\n  autostack report {name}\n  autostack export {name} --out model")
+
+
+@commands.command()
+@name_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every trial.")
+def show(name: str | None, as_json: bool) -> None:
+    """Print a search's leaderboard and its estimate for new rows."""
+    from autostack.report.terminal import print_summary
+    from autostack.search.summary import summarise
+
+    summary = summarise(_folder(name))
+    click.echo(json.dumps(summary, indent=1)) if as_json else print_summary(_console(stderr=False), summary)
+
+
+@commands.command()
+@name_option
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="The port [the first free from 5000].")
+@tracking_option
+def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
+    """Compare a search's trials in the MLflow UI."""
+    from autostack.tracking import location
+    from autostack.tracking.ui import HOST, free_port, serving, trials_page
+    from autostack.workflow.publishing import sync
+
+    folder, uri = _folder(name), location.chosen_uri(tracking_uri)
+    experiment = sync(folder, uri)
+    if uri and uri.startswith("http"):
+        click.echo(trials_page(location.redacted(uri, uri), experiment, folder.facts["maximise"]))
+        return
+    with serving(folder.root, uri, port := free_port(port)) as server:
+        click.echo(trials_page(f"http://{HOST}:{port}", experiment, folder.facts["maximise"]))
+        click.echo("The MLflow UI is running at the address above. Ctrl-C stops it.", err=True)
+        server.wait()
+
+
+@commands.command()
+@name_option
+@click.option("--out", type=PATH, metavar="FILE.html", help="The page to write [NAME.html].")
+@click.option("--features", nargs=2, metavar="COL COL", help="The axes of the decision regions [the leading two].")
+def report(name: str | None, out: Path | None, features: tuple[str, str] | None) -> None:
+    """Write one HTML page on why the best stack won."""
+    from autostack.workflow.publishing import attach_report
+    from autostack.workflow.shipping import write_full_report
+
+    folder = _folder(name)
+    out = out or Path(f"{folder.name}.html")
+    write_full_report(folder, out, list(features or ()))
+    attach_report(folder, out)
+    click.echo(f"Wrote {out}")
+
+
+@commands.command()
+@name_option
+@trial_option
+@click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write.")
+@click.option("--compact", is_flag=True, help="Refit each member once: several times smaller and faster.")
+@click.option("--register", metavar="NAME", help="Also add it to MLflow's model registry.")
+@overwrite_option
+@tracking_option
+def export(
+    name: str | None,
+    trial: int | None,
+    out: Path,
+    compact: bool,
+    register: str | None,
+    overwrite: bool,
+    tracking_uri: str | None,
+) -> None:
+    """Write a stack as an MLflow model folder."""
+    from autostack.workflow.shipping import export_search
+
+    folder = _folder(name)
+    chosen, stack = export_search(folder, trial, out, compact, overwrite)
+    click.echo(f"Exported trial {chosen.number} of {folder.name!r}, with {len(stack.weights())} member(s), to {out}")
+    if stack.external:
+        log.warning(f"This export needs predictions made elsewhere: predict with --external {stack.external[0]}=FILE.")
+    if register:
+        from autostack.tracking.location import chosen_uri
+        from autostack.workflow.publishing import register_export
+
+        click.echo(
+            f"Registered as models:/{register}/{register_export(folder, chosen_uri(tracking_uri), out, register)}"
+        )
+    click.echo(f"\nNext:\n  autostack predict {shlex.quote(str(out))} DATA --out predictions.csv")
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="A .csv, .tsv or .parquet file.")
+@click.option("--proba", is_flag=True, help="Add a probability column per class.")
+@external_option("external", "Predictions for DATA of a member made elsewhere.")
+@trust_option
+def predict(folder: Path, data: Path, out: Path, proba: bool, external: dict[str, str], trust: bool) -> None:
+    """Predict the rows of DATA with an export."""
+    from autostack.workflow.predicting import predict_file
+
+    click.echo(f"Wrote {predict_file(folder, data, out, proba, external, trust):,} predictions to {out}")
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--out", type=PATH, metavar="DIR2", required=True, help="The new export.")
+@external_option("external", "OOF predictions for DATA of a member made elsewhere.")
+@overwrite_option
+@trust_option
+def refit(folder: Path, data: Path, out: Path, external: dict[str, str], overwrite: bool, trust: bool) -> None:
+    """Train an export's recipe on DATA, with no search."""
+    from autostack.report.wording import number
+    from autostack.workflow.shipping import refit as refit_export
+
+    trial = refit_export(folder, data, out, external, overwrite, trust)
+    click.echo(f"Refitted {trial.spec.describe()} to {out}; cross-validated score {number(trial.score)}")
+
+
+@commands.command()
+@name_option
+@trial_option
+@click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write to.")
+@click.option("--test", type=PATH, metavar="FILE", help="Also write these rows' matrix and submission.csv.")
+@click.option(
+    "--format", "kind", type=click.Choice(["parquet", "csv"]), default="parquet", help="Of the matrices [parquet]."
+)
+@external_option("external_test", "Predictions for --test of a member made elsewhere.")
+def oof(
+    name: str | None, trial: int | None, out: Path, test: Path | None, kind: str, external_test: dict[str, str]
+) -> None:
+    """Write a stack's OOF matrix, test matrix and submission."""
+    from autostack.workflow.shipping import write_oof_files
+
+    for path in write_oof_files(_folder(name), trial, out, f".{kind}", test, external_test):
+        click.echo(f"Wrote {path}")
+
+
+@commands.command()
+@name_option
+@tracking_option
+def sync(name: str | None, tracking_uri: str | None) -> None:
+    """Send MLflow any of a search's runs that it lacks."""
+    from autostack.tracking.location import chosen_uri
+    from autostack.workflow import publishing
+
+    publishing.sync(folder := _folder(name), chosen_uri(tracking_uri))
+    click.echo(f"MLflow holds all {len(folder.trials)} trials of {folder.name!r}")
+
+
+@commands.command("cache")
+@click.option("--clean", is_flag=True, help="Remove every fit that no search's best stack needs.")
+def cache_command(clean: bool) -> None:
+    """Show the size of the fit cache, or clean it."""
+    from autostack.search.store import ROOT
+    from autostack.workflow import upkeep
+
+    if clean:
+        click.echo(f"Freed {upkeep.trim_cache(ROOT, 0) / 1e6:,.1f} MB")
+    sizes = upkeep.block_sizes(ROOT)
+    click.echo(f"{ROOT / 'cache'} holds {len(sizes):,} blocks in {sum(sizes.values()) / 1e6:,.1f} MB")
+
+
+def _fail(message: str, status: int) -> None:
+    from autostack.report.terminal import plain
+
+    _console(stderr=True).print(plain(f"Error: {message}"), soft_wrap=True)
+    sys.exit(status)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands(standalone_mode=False, prog_name="autostack")
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except InputError as error:
+        _fail(str(error), 2)
+    except SearchError as error:
+        _fail(str(error), 1)
+    except (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        _fail(f"Cannot use {error.filename2 or error.filename}: {error.strerror}. Check the path.", 2)
+    except OSError as error:
+        _fail(
+            f"{error}. Finished trials are kept: mend that (`autostack cache --clean` frees space) and run the command again.",
+            1,
+        )

@@ -1,0 +1,1 @@
+"""Tables: reading them, typing their columns, the target, the metrics and the folds."""

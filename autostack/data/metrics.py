@@ -1,0 +1,242 @@
+"""The metrics. Each takes a matrix of row weights and returns one score per row of it,
+so that folds and hundreds of bootstrap samples are scored in one pass."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autostack.data.task import Task
+from autostack.errors import InputError, cause, unknown
+from autostack.settings import import_object
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    formula: Callable[[Task, Array, Array, Array], Array]
+    needs: str  # probabilities, labels or values
+    maximise: bool = False
+    loss: str = "squared"
+    log_target: bool = False
+
+    @property
+    def sign(self) -> int:
+        """Turns a score into a loss."""
+        return -1 if self.maximise else 1
+
+    def scores(self, task: Task, y: Array, predicted: Array, weights: Array) -> Array:
+        """`predicted` is class numbers for a label metric, otherwise the 2-D prediction."""
+        if not task.classifies:
+            y, predicted = task.in_user_units(y), task.in_user_units(predicted[:, 0].astype(float))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.formula(task, y, predicted, weights)
+
+    def score(self, task: Task, y: Array, predicted: Array, weights: Array | None = None) -> float:
+        return float(self.scores(task, y, predicted, (np.ones(len(y)) if weights is None else weights)[None])[0])
+
+
+def _mean(values: Array, weights: Array) -> Array:
+    return weights @ values / weights.sum(axis=1)
+
+
+def _mean_of_known(values: Array) -> Array:
+    return np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
+
+
+def _log_loss(task: Task, y: Array, chances: Array, weights: Array) -> Array:
+    return _mean(-np.log(np.maximum(chances[np.arange(len(y)), y], 1e-15)), weights)
+
+
+def _brier(task: Task, y: Array, chances: Array, weights: Array) -> Array:
+    return _mean(((chances - task.as_columns(y)) ** 2).sum(axis=1), weights) / (2 if task.width == 2 else 1)
+
+
+def _ranking(area: Callable[[Array, Array], Array], task: Task, y: Array, chances: Array, weights: Array) -> Array:
+    """One class against the rest, averaged over classes."""
+    areas, by_row = [], np.ascontiguousarray(weights.T)
+    for label in [task.positive] if task.width == 2 else range(task.width):
+        order = np.argsort(-chances[:, label])
+        ends = np.append(np.flatnonzero(np.diff(chances[order, label])), len(y) - 1)
+        ranked = by_row[order]
+        hits = np.cumsum(ranked * (y[order] == label)[:, None], axis=0)[ends]
+        areas.append(area(hits, np.cumsum(ranked, axis=0)[ends] - hits))
+    return _mean_of_known(np.array(areas))
+
+
+def _roc_area(hits: Array, misses: Array) -> Array:
+    heights = hits - np.diff(hits, axis=0, prepend=0) / 2
+    return (np.diff(misses, axis=0, prepend=0) * heights).sum(axis=0) / (hits[-1] * misses[-1])
+
+
+def _precision_area(hits: Array, misses: Array) -> Array:
+    return (np.diff(hits, axis=0, prepend=0) * np.nan_to_num(hits / (hits + misses))).sum(axis=0) / hits[-1]
+
+
+def _tallies(task: Task, y: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Per class and sample: the weight that is right, that is actual and that is predicted."""
+    actual, predicted = task.as_columns(y), task.as_columns(labels)
+    return (weights @ (actual * predicted)).T, (weights @ actual).T, (weights @ predicted).T
+
+
+def _balanced_accuracy(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    right, actual, _ = _tallies(task, y, labels, weights)
+    return _mean_of_known(right / actual)
+
+
+def _f1(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    right, actual, predicted = _tallies(task, y, labels, weights)
+    each = 2 * right / (actual + predicted)
+    return np.nan_to_num(each[task.positive]) if task.width == 2 else _mean_of_known(each)
+
+
+def _mcc(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    right, actual, predicted = (tally / weights.sum(axis=1) for tally in _tallies(task, y, labels, weights))
+    spread = (1 - (actual**2).sum(axis=0)) * (1 - (predicted**2).sum(axis=0))
+    return np.where(spread > 1e-12, (right.sum(axis=0) - (actual * predicted).sum(axis=0)) / np.sqrt(spread), 0)
+
+
+def _quadratic_kappa(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    by_chance = _mean(y**2 + labels**2, weights) - 2 * _mean(y, weights) * _mean(labels, weights)
+    return 1 - _mean((y - labels) ** 2, weights) / by_chance
+
+
+def _r2(task: Task, y: Array, values: Array, weights: Array) -> Array:
+    centred = y - y.mean()
+    return 1 - _mean((y - values) ** 2, weights) / (_mean(centred**2, weights) - _mean(centred, weights) ** 2)
+
+
+def _accuracy(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    return _mean(y == labels, weights)
+
+
+def _rmse(task: Task, y: Array, values: Array, weights: Array) -> Array:
+    return np.sqrt(_mean((y - values) ** 2, weights))
+
+
+def _mae(task: Task, y: Array, values: Array, weights: Array) -> Array:
+    return _mean(np.abs(y - values), weights)
+
+
+def _rmsle(task: Task, y: Array, values: Array, weights: Array) -> Array:
+    return _rmse(task, np.log1p(y), np.log1p(values), weights)
+
+
+def _mape(task: Task, y: Array, values: Array, weights: Array) -> Array:
+    return _mean(np.abs(1 - values / y), weights)
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("log_loss", _log_loss, "probabilities"),
+        Metric("roc_auc", partial(_ranking, _roc_area), "probabilities", maximise=True),
+        Metric("average_precision", partial(_ranking, _precision_area), "probabilities", maximise=True),
+        Metric("brier", _brier, "probabilities"),
+        Metric("accuracy", _accuracy, "labels", maximise=True),
+        Metric("balanced_accuracy", _balanced_accuracy, "labels", maximise=True),
+        Metric("f1", _f1, "labels", maximise=True),
+        Metric("mcc", _mcc, "labels", maximise=True),
+        Metric("quadratic_kappa", _quadratic_kappa, "labels", maximise=True),
+        Metric("rmse", _rmse, "values"),
+        Metric("mae", _mae, "values", loss="absolute"),
+        Metric("rmsle", _rmsle, "values", log_target=True),
+        Metric("mape", _mape, "values", loss="relative"),
+        Metric("r2", _r2, "values", maximise=True),
+    )
+}
+_ALIASES = {
+    "logloss": "log_loss",
+    "auc": "roc_auc",
+    "brier_score": "brier",
+    "f1_macro": "f1",
+    "kappa": "quadratic_kappa",
+    "qwk": "quadratic_kappa",
+    "r²": "r2",
+}
+
+
+def builtin_metric(wanted: Any) -> Metric | None:
+    """None when no metric is named, or the user's own is."""
+    if not isinstance(wanted, str) or ":" in wanted:
+        return None
+    name = wanted.strip().lower().replace("-", "_").replace(" ", "_")
+    name = _ALIASES.get(name, name)
+    if name not in METRICS:
+        raise unknown("metric", wanted, METRICS)
+    return METRICS[name]
+
+
+def choose_metric(wanted: Any, task: Task, y: Array) -> Metric:
+    if wanted is None:
+        return METRICS["log_loss" if task.classifies else "rmse"]
+    metric = builtin_metric(wanted) or _own_metric(
+        import_object(wanted) if isinstance(wanted, str) else wanted, task, y
+    )
+    if task.classifies == (metric.needs == "values"):
+        fitting = [name for name, other in METRICS.items() if task.classifies != (other.needs == "values")]
+        raise InputError(f"{metric.name} does not suit a {task.kind} task. Choose from {', '.join(fitting)}.")
+    if metric.log_target and y.min() < 0:
+        raise InputError(f"rmsle needs targets of at least 0, but {task.target!r} goes down to {y.min():g}. Use rmse.")
+    if metric.loss == "relative" and (y == 0).any():
+        raise InputError(f"mape divides by the target, and {task.target!r} holds zeros. Use mae.")
+    return metric
+
+
+def _own_metric(function: Any, task: Task, y: Array) -> Metric:
+    """Two trial calls, on good and on bad predictions, show what the function takes and which way is better."""
+    options = getattr(function, "_kwargs", {})
+    function = getattr(function, "_score_func", function)  # a scikit-learn scorer
+    name, problem = getattr(function, "__name__", "metric").strip("<>"), "it scores good and bad predictions alike"
+    probes: dict[str, tuple[Array, Array]] = {}
+    if task.classifies:
+        wrong = (y + 1) % task.width
+        blurred = [0.9 * task.as_columns(labels).astype(float) + 0.1 / task.width for labels in (y, wrong)]
+        probes = {"probabilities": (blurred[0], blurred[1]), "labels": (y, wrong)}
+    else:
+        probes["values"] = (y[:, None], np.random.default_rng(0).permutation(y)[:, None])
+    for needs, predictions in probes.items():
+        formula = partial(_call_own, partial(function, **options), needs)
+        try:
+            good, bad = (Metric(name, formula, needs).score(task, y, predicted) for predicted in predictions)
+        except Exception as error:
+            problem = cause(error)
+            continue
+        if abs(good - bad) > 0:
+            return Metric(name, formula, needs, maximise=good > bad)
+    raise InputError(f"Cannot use {name} as a metric: {problem}. It must take (y_true, y_pred) and return a number.")
+
+
+def _call_own(
+    function: Callable[..., float], needs: str, task: Task, y: Array, predicted: Array, weights: Array
+) -> Array:
+    if task.classifies:
+        labels = np.array(task.labels)
+        y = labels[y]
+        if needs == "labels":
+            predicted = labels[predicted]
+        elif task.width == 2:
+            predicted = predicted[:, task.positive]
+    weighted = "sample_weight" in inspect.signature(function).parameters
+
+    def score(weight: Array) -> float:
+        rows = np.flatnonzero(weight)
+        if weighted:
+            return function(y[rows], predicted[rows], sample_weight=weight[rows])
+        if (weight % 1).any():
+            raise InputError("With sample weights, your metric needs a sample_weight argument.")
+        rows = np.repeat(rows, weight[rows].astype(int))
+        return function(y[rows], predicted[rows])
+
+    def score_of_sample(weight: Array) -> float:
+        try:
+            return score(weight)
+        except ValueError:  # a resample can lack a class
+            return np.nan
+
+    return np.array([score(weights[0]), *map(score_of_sample, weights[1:])], dtype=float)

@@ -1,0 +1,225 @@
+"""Gradient boosting: LightGBM, and XGBoost and CatBoost where installed."""
+
+import re
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from autostack.learners.base import Array, Lesson, softmax
+
+MOST_ROUNDS = 3_000
+_TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
+
+
+def learning_rate(lesson: Lesson, rate: float) -> float:
+    """Presets suit some thousands of rows; on more, longer steps reach the same loss sooner."""
+    return min(0.3, rate * max(1.0, len(lesson.y) / 10_000) ** 0.35)
+
+
+def _objective(lesson: Lesson, binary: Any, multiclass: Any, squared: Any, absolute: Any) -> Any:
+    task = lesson.task
+    return {"binary": binary, "multiclass": multiclass}.get(task.kind, squared if task.loss == "squared" else absolute)
+
+
+class _RebuiltOnLoad:
+    """A library's booster is stored in the library's own portable format, never pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_booster"}
+
+
+@dataclass
+class LightGBM(_RebuiltOnLoad):
+    text: str
+    classifies: bool
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text)
+
+    def scores(self, x: Array) -> Array:
+        return self._booster.predict(x, raw_score=True, num_threads=1).reshape(len(x), -1)
+
+    def predict(self, x: Array) -> Array:
+        return softmax(self.scores(x)) if self.classifies else self.scores(x)
+
+    def at(self, step: int) -> "LightGBM":
+        trees_a_round = int(self.text.split("num_tree_per_iteration=", 1)[1].split("\n", 1)[0])
+        cut = self.text.find(f"\nTree={step * trees_a_round}\n")
+        return self if cut < 0 else replace(self, text=self.text[:cut] + "\nend of trees\n")
+
+
+def _booster(lesson: Lesson, params: dict[str, Any], start: Array | None = None) -> Any:
+    import lightgbm
+
+    params = {
+        **_objective(
+            lesson,
+            {"objective": "binary"},
+            {"objective": "multiclass", "num_class": lesson.task.width},
+            {"objective": "l2"},
+            {"objective": "fair", "fair_c": 0.1},
+        ),
+        "metric": "None",
+        "verbosity": -1,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_row_wise": True,
+        "feature_pre_filter": False,
+        "seed": lesson.seed,
+        "bagging_freq": 1,
+        "min_data_in_bin": 1,
+        "max_bin": int(np.clip(len(lesson.y) // 25, 48, 255)),  # on short tables, scanning bins is most of the work
+        "min_data_per_group": 20,
+        "max_delta_step": 4.0,
+        **params,
+    }
+    params["min_data_in_leaf"] = min(params.get("min_data_in_leaf", 20), max(1, len(lesson.y) // 20))
+    if len(lesson.y) < 20:
+        params["bagging_freq"] = 0
+    if lesson.x.shape[1] > 500:
+        params["feature_fraction"] = min(params.get("feature_fraction", 1), 200 / lesson.x.shape[1])
+        params["max_bin"] = 63
+    data = lightgbm.Dataset(
+        lesson.x,
+        lesson.y,
+        weight=lesson.weights,
+        init_score=start,
+        categorical_feature=lesson.categorical,
+        params=params,
+    )
+    return lightgbm.Booster(params, data)
+
+
+def _stored(booster: Any, lesson: Lesson) -> LightGBM:
+    trees = booster.model_to_string().partition("end of trees")[0]
+    return LightGBM(_TRAINING_STATISTICS.sub("", trees) + "end of trees\n", lesson.task.classifies)
+
+
+def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **params: Any) -> LightGBM:
+    rate, monitor = learning_rate(lesson, rate), lesson.monitor
+    booster = _booster(lesson, {"learning_rate": rate, **params})
+    if monitor.x is not None:
+        booster.add_valid(booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x))), "held")
+
+    def held_out() -> Array:
+        # The booster keeps running predictions for its validation rows, and shows them to a metric.
+        seen = []
+        booster.eval_valid(lambda predictions, _: (seen.append(predictions.copy()), ("", 0.0, False))[1])
+        predictions = seen[0].reshape(len(monitor.x), -1)
+        return np.hstack([1 - predictions, predictions]) if lesson.task.width == 2 else predictions
+
+    for step in monitor.run(10, rounds, int(1 / rate), booster.update):
+        monitor.record(step, held_out)
+    return _stored(booster, lesson)
+
+
+def fit_from(lesson: Lesson, start: Array, rounds: int, **params: Any) -> LightGBM:
+    """A fixed number of rounds that correct the raw scores `start`."""
+    booster = _booster(lesson, params, start.ravel(order="F"))
+    for _ in range(rounds):
+        booster.update()
+    return _stored(booster, lesson)
+
+
+def gains(lesson: Lesson) -> Array:
+    """Each column's share of the gain in a small, quick booster."""
+    lesson = lesson.take(lesson.splitter.sample(5_000))
+    params = {"learning_rate": 0.2, "num_leaves": 12, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 1.0}
+    booster = _booster(lesson, params)
+    for _ in range(max(2, 50 // lesson.targets.shape[1])):
+        booster.update()
+    gain = booster.feature_importance("gain") + 1e-9
+    return gain / gain.sum()
+
+
+@dataclass
+class XGBoost(_RebuiltOnLoad):
+    raw: bytes
+    classifies: bool
+    rounds: int = 0
+
+    @cached_property
+    def _booster(self) -> Any:
+        import xgboost
+
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.raw))
+
+    def predict(self, x: Array) -> Array:
+        scores = self._booster.inplace_predict(x, (0, self.rounds), "margin").reshape(len(x), -1).astype(float)
+        return softmax(scores) if self.classifies else scores
+
+    def at(self, step: int) -> "XGBoost":
+        return replace(self, rounds=min(step, self.rounds))
+
+
+def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
+    import xgboost
+
+    rate, monitor = learning_rate(lesson, rate), lesson.monitor
+    objective = _objective(
+        lesson,
+        {"objective": "binary:logistic"},
+        {"objective": "multi:softprob", "num_class": lesson.task.width},
+        {"objective": "reg:squarederror"},
+        {"objective": "reg:absoluteerror"},
+    )
+    data = xgboost.QuantileDMatrix(lesson.x, lesson.y, weight=lesson.weights, nthread=1)
+    held = None if monitor.x is None else xgboost.DMatrix(monitor.x, nthread=1)
+    params = {**objective, **params, "eta": rate, "nthread": 1, "seed": lesson.seed, "verbosity": 0}
+    booster = xgboost.Booster(params, [data] if held is None else [data, held])
+
+    def held_out() -> Array:
+        scores = booster.predict(held, output_margin=True).reshape(len(monitor.x), -1)
+        return softmax(scores) if lesson.task.classifies else scores
+
+    for step in monitor.run(10, MOST_ROUNDS, int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())):
+        monitor.record(step, held_out)
+    return XGBoost(bytes(booster.save_raw()), lesson.task.classifies, booster.num_boosted_rounds())
+
+
+@dataclass
+class CatBoost:
+    model: Any
+    classifies: bool
+    rounds: int
+
+    def predict(self, x: Array) -> Array:
+        scores = self.model.predict(x, "RawFormulaVal", ntree_end=self.rounds, thread_count=1).reshape(len(x), -1)
+        return softmax(scores) if self.classifies else scores
+
+    def at(self, step: int) -> "CatBoost":
+        return replace(self, rounds=min(step, self.rounds))
+
+
+def fit_catboost(lesson: Lesson, rate: float, **params: Any) -> CatBoost:
+    import catboost
+
+    rate, monitor = learning_rate(lesson, rate), lesson.monitor
+    objective = _objective(
+        lesson,
+        {"loss_function": "Logloss"},
+        {"loss_function": "MultiClass", "classes_count": lesson.task.width},
+        {"loss_function": "RMSE"},
+        {"loss_function": "MAE"},
+    )
+    rounds = monitor.fixed_step or 1_000
+    quiet = {"thread_count": 1, "allow_writing_files": False, "logging_level": "Silent"}
+    model = catboost.CatBoost(
+        {**objective, **params, **quiet, "eta": rate, "iterations": rounds, "random_seed": lesson.seed}
+    )
+    # CatBoost cannot be stepped, so it trains first and its checkpoints are read afterwards.
+    in_time = SimpleNamespace(after_iteration=lambda _: time.monotonic() < monitor.deadline)
+    model.fit(lesson.x, lesson.y, sample_weight=lesson.weights, callbacks=[in_time])
+    fitted = CatBoost(model, lesson.task.classifies, model.tree_count_)
+    monitor.deadline = np.inf
+    for step in monitor.run(10, fitted.rounds, int(1 / rate), lambda: None):
+        monitor.record(step, lambda: fitted.at(monitor.steps[-1]).predict(monitor.x))
+    monitor.cut_short = fitted.rounds < rounds
+    return fitted

@@ -1,0 +1,78 @@
+"""Random forests and extra trees: fitted by scikit-learn, kept in a tenth of its space."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autostack.learners.base import Array, Lesson, in_batches, padded
+
+
+@dataclass
+class Forest:
+    """All trees' nodes in depth-first order, so a node's left child is the next node."""
+
+    roots: Array
+    features: Array
+    thresholds: Array
+    jumps: Array  # from a node to its right child; at a leaf, -1 - its row of `values`
+    values: Array
+    classifies: bool
+
+    def predict(self, x: Array) -> Array:
+        mean = in_batches(self._mean_leaf, np.ascontiguousarray(x, dtype=np.float32), 4 * len(self.roots))
+        if not self.classifies:
+            return mean
+        mean += 0.01 / len(self.roots) / mean.shape[1]  # no vote is not proof
+        return mean / mean.sum(axis=1, keepdims=True)
+
+    def _mean_leaf(self, x: Array) -> Array:
+        nodes = np.repeat(self.roots, len(x))
+        offsets = np.tile(np.arange(len(x)) * x.shape[1], len(self.roots))
+        walkers, leaves, cells = np.arange(len(nodes)), np.empty(len(nodes), dtype=np.intp), x.ravel()
+        while len(nodes):
+            jumps = self.jumps.take(nodes)
+            if (arrived := jumps < 0).any():
+                leaves[walkers[arrived]] = -1 - jumps[arrived]
+                going = np.flatnonzero(~arrived)
+                nodes, offsets, walkers, jumps = nodes[going], offsets[going], walkers[going], jumps[going]
+            right = cells.take(offsets + self.features.take(nodes)) > self.thresholds.take(nodes)
+            nodes += 1 + right * (jumps - 1)
+        return self.values.take(leaves, axis=0).reshape(len(self.roots), len(x), -1).mean(axis=0, dtype=float)
+
+
+def fit_forest(lesson: Lesson, extra: bool, trees: int = 100, share: float | str = "sqrt", leaf: int = 1) -> Forest:
+    from sklearn import ensemble
+
+    task = lesson.task
+    options: dict[str, Any] = {
+        "n_estimators": trees,
+        "max_features": share if lesson.x.shape[1] < 200 else "sqrt",
+        # Caps a tree at some thousands of leaves, however long the table.
+        "min_samples_leaf": max(leaf, len(lesson.y) // 4_000),
+        "random_state": lesson.seed,
+    }
+    if task.classifies:
+        kind = ensemble.ExtraTreesClassifier if extra else ensemble.RandomForestClassifier
+        options["criterion"] = "entropy"
+    else:
+        kind = ensemble.ExtraTreesRegressor if extra else ensemble.RandomForestRegressor
+    fitted = kind(**options).fit(lesson.x, lesson.y, sample_weight=lesson.weights)
+    grown = [estimator.tree_ for estimator in fitted.estimators_]
+
+    jumps = np.concatenate([tree.children_right - np.arange(tree.node_count) for tree in grown]).astype(np.int32)
+    leaves = np.concatenate([tree.children_right < 0 for tree in grown])
+    values = np.concatenate([tree.value[tree.children_right < 0, 0] for tree in grown])
+    values = (padded(values, fitted.classes_, task.width) if task.classifies else values).astype(np.float16)
+    distinct, rows = np.unique(values.view(f"V{2 * task.width}").ravel(), return_inverse=True)
+    jumps[leaves] = -1 - rows
+    exact = np.concatenate([tree.threshold for tree in grown])
+    thresholds = exact.astype(np.float32)
+    return Forest(
+        roots=np.cumsum([0, *(tree.node_count for tree in grown[:-1])]),
+        features=np.concatenate([tree.feature for tree in grown]).clip(0).astype(np.min_scalar_type(lesson.x.shape[1])),
+        thresholds=np.where(thresholds > exact, np.nextafter(thresholds, -np.inf), thresholds),
+        jumps=jumps,
+        values=distinct.view(np.float16).reshape(-1, task.width).astype(np.float32),
+        classifies=task.classifies,
+    )

@@ -1,0 +1,192 @@
+"""A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autostack.learners.base import Array, Lesson, in_batches, softmax, squared_distances
+from autostack.learners.pool import fit_log_linear
+
+EXACT_ROWS = 2_500
+CELL_ROWS = 1_500
+BATCH_ROWS = 320
+
+
+@dataclass
+class Kernel:
+    """A blend of the rough (1/2) and the smooth (5/2) Matérn kernel, plus a linear term."""
+
+    stretch: Array  # a scale per column, or a matrix
+    smoothness: float
+    linear: float
+    noise: float
+
+    def project(self, x: Array) -> Array:
+        return x @ self.stretch if self.stretch.ndim == 2 else x * self.stretch
+
+    def matern(self, a: Array, b: Array) -> Array:
+        squares = squared_distances(a, b)
+        distances = np.sqrt(squares)
+        squares *= self.smoothness / 3
+        squares += self.smoothness * distances
+        squares += 1
+        squares *= np.exp(np.negative(distances, out=distances), out=distances)
+        return squares
+
+
+def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Kernel:
+    """Adam on the marginal likelihood of small batches, each part neighbourhoods and part random rows."""
+    lesson = lesson.take(lesson.splitter.sample(20_000))
+    x, targets = lesson.x, _centred(lesson)[0]
+    random, columns = np.random.default_rng(lesson.seed), x.shape[1]
+    spread = np.float32(1 / np.sqrt(x.var(axis=0).sum() + 1e-6))
+    # Log scale per column, log overall scale, smoothness logit, log linear variance, log noise; then the mixing.
+    theta = np.concatenate([np.zeros(columns), [0, 0, -3, -2.5], np.zeros(columns**2 * rotate)])
+    rates = np.concatenate(
+        [np.full(columns, 0.15), [0.15, 0.5, 0.3, 0.5], np.full(columns**2 * rotate, 0.2 / columns**0.5)]
+    )
+    mean, square = np.zeros_like(theta), np.zeros_like(theta)
+
+    def unpack() -> tuple[Kernel, Array]:
+        scales = np.exp(theta[:columns] + theta[columns]) * spread
+        stretch = scales[:, None] * (np.eye(columns) + theta[columns + 4 :].reshape(columns, -1)) if rotate else scales
+        smooth, linear, noise = np.exp(theta[columns + 1 : columns + 4]).tolist()
+        return Kernel(
+            stretch.astype(np.float32), smooth / (1 + smooth), linear * float(spread) ** 2, noise + 2e-4
+        ), scales
+
+    for step in range(1, steps + 1):
+        kernel, scales = unpack()
+        batch = _batch(x, kernel, random)
+        by_stretch, by_others = _gradient(kernel, x[batch], targets[batch])
+        by_scale = (by_stretch * kernel.stretch).reshape(columns, -1).sum(axis=1)
+        by_mixing = (by_stretch * scales[:, None]).ravel() if rotate else []
+        gradient = np.concatenate([by_scale, [by_scale.sum()], by_others, by_mixing])
+        # Priors keep the columns alike until the rows say otherwise.
+        share = prior * (30 if lesson.task.classifies else 4) * len(batch) / len(x)
+        gradient[:columns] += share * theta[:columns]
+        gradient[columns + 4 :] += share * columns * theta[columns + 4 :]
+        mean += 0.3 * (gradient - mean)
+        square += 0.1 * (gradient**2 - square)
+        pace = min(1.0, 2 * (1 - step / (steps + 1)))
+        theta -= pace * rates * (mean / (1 - 0.7**step)) / (np.sqrt(square / (1 - 0.9**step)) + 0.05)
+    return unpack()[0]
+
+
+def _centred(lesson: Lesson) -> tuple[Array, Array]:
+    targets = lesson.targets.astype(np.float32)
+    centre = targets.mean(axis=0)
+    return targets - centre, centre
+
+
+def _batch(x: Array, kernel: Kernel, random: np.random.Generator) -> Array:
+    if len(x) <= BATCH_ROWS:
+        return np.arange(len(x))
+    scattered, z = random.choice(len(x), BATCH_ROWS // 3, replace=False), kernel.project(x)
+    near = np.argpartition(squared_distances(z[scattered[:8]], z), BATCH_ROWS // 10, axis=1)[:, : BATCH_ROWS // 10]
+    return np.union1d(scattered, near)
+
+
+def _solve(covariance: Array, targets: Array) -> tuple[Array, Array]:
+    """The inverse of the Cholesky factor, and the dual coefficients."""
+    from scipy.linalg import lapack
+
+    for jitter in (0, 1e-5, 1e-3, 1e-1):  # single precision can round a sound matrix to an unsound one
+        covariance.flat[:: len(covariance) + 1] *= 1 + jitter
+        root, failed = lapack.spotrf(covariance.T, lower=True)
+        if not failed:
+            break
+    inverse_root = lapack.strtri(root, lower=True, overwrite_c=True)[0]
+    return inverse_root, inverse_root.T @ (inverse_root @ targets)
+
+
+def _gradient(kernel: Kernel, x: Array, targets: Array) -> tuple[Array, Array]:
+    z, smooth = kernel.project(x), kernel.smoothness
+    squares = squared_distances(z, z)
+    np.fill_diagonal(squares, 0)
+    distances = np.sqrt(squares)
+    decay = np.exp(-distances)
+    smooth_part, linear_part = decay * (distances + squares / 3), kernel.linear * (x @ x.T)
+    covariance = decay + smooth * smooth_part + linear_part
+    covariance.flat[:: len(x) + 1] += kernel.noise
+    inverse_root, dual = _solve(covariance, targets)
+    signal = float((dual * targets).mean()) + 1e-12
+    by_covariance = 0.5 * (inverse_root.T @ inverse_root - (dual / (signal * targets.shape[1])) @ dual.T)
+    by_square = by_covariance * decay * ((smooth - 1) / 2 / (distances + 1e-2) - smooth / 6 * (1 + distances))
+    by_z = 4 * (by_square.sum(axis=1)[:, None] * z - by_square @ z)
+    others = [
+        np.vdot(by_covariance, smooth_part) * smooth * (1 - smooth),
+        np.vdot(by_covariance, linear_part),
+        np.trace(by_covariance) * kernel.noise,
+    ]
+    return x.T @ by_z if kernel.stretch.ndim == 2 else (x * by_z).sum(axis=0), np.array(others)
+
+
+@dataclass
+class Process:
+    kernel: Kernel
+    x: Array
+    centres: Array
+    cells: list[tuple[Array, Array]]  # each cell's training rows and dual coefficients
+    offset: Array
+    calibration: tuple[Array, Array] | None = None
+
+    def predict(self, x: Array) -> Array:
+        x = x.astype(float)
+        z = self.kernel.project(x)
+        homes = squared_distances(z, self.centres).argmin(axis=1)
+        means = np.empty((len(x), len(self.offset)))
+        for cell in np.unique(homes):
+            means[homes == cell] = self._cell_means(x[homes == cell], z[homes == cell], *self.cells[cell])
+        if self.calibration is None:
+            return means
+        weights, biases = self.calibration
+        return softmax(np.tensordot(weights, _class_scores(means), 1) + biases)
+
+    def _cell_means(self, x: Array, z: Array, rows: Array, dual: Array) -> Array:
+        seen, dual = self.x[rows].astype(float), dual.astype(float)
+        projected = self.kernel.project(seen)
+        local = in_batches(lambda part: self.kernel.matern(part, projected) @ dual, z, 3 * len(rows))
+        return local + x @ (self.kernel.linear * (seen.T @ dual)) + self.offset
+
+
+def _class_scores(means: Array) -> Array:
+    means = np.hstack([1 - means, means]) if means.shape[1] == 1 else means
+    return np.stack([means, np.log(np.maximum(means, 0) + 0.1), np.log(np.maximum(means, 0) + 0.01)])
+
+
+def fit_process(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Process:
+    x, (targets, offset) = lesson.x, _centred(lesson)
+    kernel = learn_kernel(lesson, steps, rotate and x.shape[1] <= 100, prior)
+    z, weights = kernel.project(x), lesson.row_weights
+    centres = _cell_centres(z, lesson.seed)
+    distances = squared_distances(z, centres)
+    homes = distances.argmin(axis=1)
+    process = Process(kernel, x, centres.astype(float), [], offset)
+    left_out = np.zeros(targets.shape)
+    for cell in range(len(centres)):
+        # The cell's own rows, then those nearest to its border.
+        beyond = np.sqrt(distances[:, cell]) - np.sqrt(distances.min(axis=1))
+        rows = np.argsort(beyond, kind="stable")[: EXACT_ROWS if len(centres) == 1 else CELL_ROWS]
+        covariance = in_batches(lambda part, seen=z[rows]: kernel.matern(part, seen), z[rows], len(rows))
+        covariance += (kernel.linear * x[rows]) @ x[rows].T
+        covariance.flat[:: len(rows) + 1] += kernel.noise / weights[rows]
+        inverse_root, dual = _solve(covariance, targets[rows])
+        process.cells.append((rows.astype(np.int32), dual))
+        own = homes[rows] == cell
+        left_out[rows[own]] = (targets[rows] - dual / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None])[own]
+    if lesson.task.classifies:
+        process.calibration = fit_log_linear(_class_scores(left_out + offset), lesson.y, weights, 0.05)
+    return process
+
+
+def _cell_centres(z: Array, seed: int) -> Array:
+    if len(z) <= EXACT_ROWS:
+        return z[:1]
+    from sklearn.cluster import KMeans
+
+    return (
+        KMeans(-(-2 * len(z) // CELL_ROWS), init="random", n_init=1, max_iter=10, random_state=seed)
+        .fit(z)
+        .cluster_centers_
+    )

@@ -1,0 +1,76 @@
+"""Logistic and ridge regression, and naive Bayes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autostack.learners.base import Array, Constant, Lesson, Model, padded, softmax
+
+
+@dataclass
+class Linear:
+    coefficients: Array
+    intercepts: Array
+    classes: Array | None = None
+    width: int = 1
+
+    def predict(self, x: Any) -> Array:
+        scores = x @ self.coefficients.astype(float) + self.intercepts
+        return scores if self.classes is None else padded(softmax(scores), self.classes, self.width)
+
+
+def fit_penalised(lesson: Lesson, penalty: float, iterations: int = 100) -> Model:
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    if not lesson.task.classifies:
+        ridge = Ridge(penalty).fit(lesson.x.astype(float), lesson.y, sample_weight=lesson.weights)
+        return Linear(ridge.coef_.reshape(-1, 1), np.atleast_1d(ridge.intercept_))
+    if np.ptp(lesson.y) == 0:
+        return Constant(lesson.task.as_columns(lesson.y[:1]))
+    logistic = LogisticRegression(C=1 / penalty, max_iter=iterations, tol=3e-4)
+    logistic.fit(lesson.x, lesson.y, sample_weight=lesson.weights)
+    return Linear(logistic.coef_.T, logistic.intercept_, logistic.classes_, lesson.task.width)
+
+
+def fit_linear(lesson: Lesson, penalty: float = 3.0) -> Model:
+    """The penalty walks from its preset value for as long as the loss on inner splits falls."""
+    sample = lesson.take(lesson.splitter.sample(20_000))
+    splits = [(sample.take(train), sample.take(held)) for train, held in sample.splitter.inner_plan()]
+    splits = splits[-3:] if len(lesson.y) < 1_500 and lesson.task.width <= 2 else splits[-1:]
+
+    def loss(candidate: float) -> float:
+        fits = ((fit_penalised(train, candidate, 50), held) for train, held in splits)
+        return sum(held.row_weights @ held.task.errors(held.y, model.predict(held.x)) for model, held in fits)
+
+    best, first = loss(penalty), penalty
+    for factor in (4.0, 0.25):
+        for _ in range(4):
+            if (tried := loss(penalty * factor)) >= best * 0.999:
+                break
+            best, penalty = tried, penalty * factor
+        if penalty != first:
+            break
+    return fit_penalised(lesson, penalty)
+
+
+@dataclass
+class NaiveBayes:
+    """Gaussian class densities are linear in the columns and their squares."""
+
+    linear: Linear
+
+    def predict(self, x: Array) -> Array:
+        return (
+            0.99 * (chances := self.linear.predict(np.hstack([x, np.square(x, dtype=float)]))) + 0.01 / chances.shape[1]
+        )
+
+
+def fit_naive_bayes(lesson: Lesson) -> NaiveBayes:
+    from sklearn.naive_bayes import GaussianNB
+
+    fitted = GaussianNB().fit(lesson.x, lesson.y, sample_weight=lesson.weights)
+    means, variances = fitted.theta_.astype(float), fitted.var_.astype(float) + 0.05
+    intercepts = np.log(fitted.class_prior_) - 0.5 * (np.log(variances) + means**2 / variances).sum(axis=1)
+    coefficients = np.hstack([means / variances, -0.5 / variances]).T
+    return NaiveBayes(Linear(coefficients, intercepts, fitted.classes_, lesson.task.width))

@@ -1,0 +1,158 @@
+"""The meta-learners. Each reads the members' predictions, then any passed-through features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from autostack.data.task import Task
+from autostack.learners.base import Array, Learner, Lesson, Model, softmax
+from autostack.learners.boosting import LightGBM, fit_from
+from autostack.learners.forest import fit_forest
+from autostack.learners.linear import fit_penalised
+from autostack.learners.own import fit_estimator, output_method
+from autostack.learners.pool import fit_least_error, fit_log_linear
+
+PASSTHROUGH = ("scaled", "one_hot", "large_means", "topics")
+FLOOR = 0.003  # keeps one member's confident miss from vetoing a class
+
+
+def _by_member(x: Array, members: int, width: int) -> Array:
+    return x[:, : members * width].reshape(len(x), members, width).transpose(1, 0, 2)
+
+
+@dataclass
+class Weighted:
+    """A weighted sum of the members: of their log-probabilities if `log_linear`."""
+
+    weights: Array
+    biases: Array
+    log_linear: bool = False
+
+    def scores(self, x: Array) -> Array:
+        used = np.flatnonzero(self.weights)
+        members = _by_member(x, len(self.weights), len(self.biases))[used]
+        return (
+            np.tensordot(self.weights[used], np.log(members + FLOOR) if self.log_linear else members, 1) + self.biases
+        )
+
+    def predict(self, x: Array) -> Array:
+        return softmax(self.scores(x)) if self.log_linear else self.scores(x)
+
+
+def fit_pool(lesson: Lesson, members: int) -> Weighted:
+    values, weights = _by_member(lesson.x, members, lesson.task.width), lesson.row_weights
+    if lesson.task.classifies:
+        return Weighted(*fit_log_linear(np.log(values + FLOOR, order="C"), lesson.y, weights, 2.0), log_linear=True)
+    return Weighted(*fit_least_error(values, lesson.y, weights, 10.0, lesson.task.loss != "squared"))
+
+
+def fit_greedy(lesson: Lesson, members: int, picks: int = 25) -> Weighted:
+    """Add, with repeats, whichever member most improves the average."""
+    task, y = lesson.task, lesson.y
+    values = _by_member(lesson.x, members, task.width)
+    if task.classifies:  # only the true class's column matters
+        values, y = values[:, np.arange(len(y)), y, None], np.zeros_like(y)
+    total, counts, weights = np.zeros(values.shape[1:]), np.zeros(members), lesson.row_weights
+    best, best_counts = np.inf, counts
+    for pick in range(1, picks + 1):
+        losses = task.errors(y, (total + values) / pick) @ weights
+        chosen = losses.argmin()
+        total += values[chosen]
+        counts[chosen] += 1
+        if losses[chosen] < best:
+            best, best_counts = losses[chosen], counts / pick
+    return Weighted(best_counts, np.zeros(task.width))
+
+
+@dataclass
+class Corrected:
+    """The pool, and a few boosting rounds on what it misses."""
+
+    pool: Weighted
+    correction: LightGBM
+
+    def predict(self, x: Array) -> Array:
+        scores = _boosting_scores(self.pool, x)
+        scores = scores + self.correction.scores(_with_scores(self.pool, x, scores))
+        return softmax(scores) if self.pool.log_linear else scores
+
+
+def _boosting_scores(pool: Weighted, x: Array) -> Array:
+    scores = pool.scores(x)
+    return np.diff(scores) if scores.shape[1] == 2 else scores - scores.max(axis=1, keepdims=True) * pool.log_linear
+
+
+def _with_scores(pool: Weighted, x: Array, scores: Array) -> Array:
+    width = len(pool.biases)
+    columns = np.flatnonzero(
+        np.pad(np.repeat(pool.weights, width), (0, x.shape[1] - width * len(pool.weights)), constant_values=1)
+    )
+    return np.hstack([scores, x[:, columns]], dtype=np.float32)
+
+
+def fit_corrected(lesson: Lesson, members: int) -> Corrected:
+    pool = fit_pool(lesson, members)
+    scores = _boosting_scores(pool, lesson.x)
+    params = {"learning_rate": 0.06, "num_leaves": 8, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20.0}
+    rounds = 40 if lesson.task.width <= 2 else 20
+    return Corrected(pool, fit_from(replace(lesson, x=_with_scores(pool, lesson.x, scores)), scores, rounds, **params))
+
+
+def _fit_linear(lesson: Lesson, members: int) -> Model:
+    return fit_penalised(lesson, 1.0, iterations=50)
+
+
+def _fit_forest(lesson: Lesson, members: int) -> Model:
+    return fit_forest(lesson.take(lesson.splitter.sample(10_000)), extra=False, trees=30, leaf=8)
+
+
+def _fit_own(lesson: Lesson, members: int, **params: Any) -> Model:
+    return fit_estimator(lesson, **params)
+
+
+@dataclass(frozen=True)
+class Meta:
+    name: str
+    build: Callable[..., Model]
+    flexible: bool  # it can read passed-through features, and must clearly win to be chosen
+    effort: float  # nominal seconds to cross-validate a million input cells
+    estimator: Any = None
+
+    def learner(self, members: int, passthrough: bool, task: Task) -> Learner:
+        params: dict[str, Any] = {"members": members}
+        if self.estimator is not None:
+            params |= {
+                "estimator": self.estimator,
+                "method": output_method(self.estimator, task.classifies),
+                "in_search": True,
+            }
+        view = ("members", *(PASSTHROUGH if passthrough else ()))
+        return Learner(self.name, "meta", self.build, view, params, most_rows=min(100_000, 400_000 // task.width))
+
+
+METAS = {
+    meta.name: meta
+    for meta in (
+        Meta("pool", fit_pool, False, 0.3),
+        Meta("greedy", fit_greedy, False, 0.3),
+        Meta("linear", _fit_linear, True, 0.6),
+        Meta("lightgbm", fit_corrected, True, 2.0),
+        Meta("forest", _fit_forest, True, 8.0),
+    )
+}
+MIDDLE_LEVEL = ("pool", "linear", "lightgbm")
+
+
+def own_meta(name: str, estimator: Any) -> Meta:
+    return Meta(name, _fit_own, True, 2.0, estimator)
+
+
+def member_weights(models: Sequence[Any]) -> Array | None:
+    """The members' mean weights in fitted meta-learners; None if they have no such thing."""
+    weights = []
+    for model in models:
+        model = getattr(model, "model", model)
+        weights.append(getattr(getattr(model, "pool", model), "weights", None))
+    return None if any(each is None for each in weights) else np.mean(weights, axis=0)

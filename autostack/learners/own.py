@@ -1,0 +1,84 @@
+"""The user's own scikit-learn estimators as learners."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autostack.errors import InputError
+from autostack.learners.base import Array, Learner, Lesson, padded, softmax
+
+METHODS = ("predict_proba", "decision_function", "predict")
+
+
+@dataclass
+class Estimator:
+    estimator: Any
+    method: str
+    width: int  # 1 for regression
+    as_chances: bool
+
+    def predict(self, x: Any) -> Array:
+        output = np.asarray(getattr(self.estimator, self.method)(x), dtype=float)
+        output = output.reshape(len(output), -1)
+        if self.width == 1 or not hasattr(self.estimator, "classes_"):
+            return output
+        classes = np.asarray(self.estimator.classes_, dtype=int)
+        if self.method == "predict_proba":
+            return padded(output, classes, self.width)
+        if self.method == "predict":
+            return np.eye(self.width)[output[:, 0].astype(int)] if self.as_chances else output
+        if self.as_chances:
+            return padded(softmax(output), classes, self.width)
+        if len(classes) == self.width:
+            return output
+        # A class that the training rows lacked scores far below the rest.
+        scores = np.hstack([-output, output]) if output.shape[1] == 1 else output
+        full = np.tile(-10 - np.abs(scores).max(axis=1, keepdims=True), self.width)
+        full[:, classes] = scores
+        return full
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """The `fit` argument that takes sample weights, through any pipeline."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        inner = weight_argument(last)
+        return inner and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def output_method(estimator: Any, classifies: bool, wanted: str = "auto") -> str:
+    choices = [wanted] if wanted != "auto" else METHODS if classifies else ["predict"]
+    for method in choices:
+        if hasattr(estimator, "fit") and hasattr(estimator, method):
+            return method
+    raise InputError(f"{estimator!r} needs a fit method and {' or '.join(choices)}.")
+
+
+def fit_estimator(lesson: Lesson, estimator: Any, method: str, in_search: bool) -> Estimator:
+    """A search needs class probabilities and repeatable fits; a fixed stack takes the estimator as it is."""
+    from sklearn.base import clone
+
+    estimator = clone(estimator, safe=False)
+    if in_search and hasattr(estimator, "get_params"):
+        unseeded = [
+            name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, lesson.seed))
+    argument = weight_argument(estimator) if lesson.weights is not None else None
+    estimator.fit(lesson.x, lesson.y, **({argument: lesson.weights} if argument else {}))
+    return Estimator(estimator, method, lesson.task.width, in_search)
+
+
+def own_learner(name: str, estimator: Any, method: str, view: tuple[str, ...], in_search: bool) -> Learner:
+    params = {"estimator": estimator, "method": method, "in_search": in_search}
+    return Learner(name, name, fit_estimator, view, params, promise=10.0, random=False, own=True)
+
+
+def reads_table(estimator: Any) -> bool:
+    """A pipeline that opens by picking or encoding columns wants the table, not a matrix."""
+    first = estimator.steps[0][1] if hasattr(estimator, "steps") else None
+    return hasattr(first, "transformers") or type(first).__name__ == "TableVectorizer"

@@ -1,0 +1,1 @@
+"""Out-of-fold predictions: the one fold loop, its cache, and the processes that run it."""

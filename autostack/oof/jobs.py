@@ -1,0 +1,101 @@
+"""One fold fit as a worker runs it, on this machine or on a cluster."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from autostack.data.dataset import Dataset
+from autostack.data.folds import FoldPlan, Split
+from autostack.learners.base import Learner
+from autostack.learners.encoders import joined
+from autostack.oof import pickling
+from autostack.oof.cache import pack
+from autostack.oof.loop import Fold, FoldModel, common_step, fit_fold
+
+ALL_ROWS = 0  # as a fold count: one fit on every row
+KEPT_ENCODINGS_BYTES = 300e6
+
+
+@dataclass(frozen=True)
+class Job:
+    data_key: str
+    learner: Learner
+    folds: int
+    fold: int
+    seed: int
+    step: int | None = None
+    seconds: float = math.inf
+
+
+def block_plan(data: Dataset, folds: int) -> FoldPlan:
+    """Forward folds never train on the latest rows, so one more fit, on all rows, serves new ones."""
+    whole = [Split(np.arange(len(data.y)), np.arange(0))]
+    return whole if folds == ALL_ROWS else data.splitter.plan(folds) + whole * data.splitter.forward
+
+
+class _Memory(threading.local):
+    """The encoded folds that this thread used last."""
+
+    def __init__(self) -> None:
+        self.dataset: Dataset | None = None
+        self.folds: dict[tuple[Any, ...], Fold] = {}
+
+    def fold(self, data: Dataset, job: Job) -> Fold:
+        most_rows = job.learner.most_rows if (job.learner.most_rows or math.inf) < len(data.y) else None
+        key = (job.data_key, job.folds, job.fold, most_rows)
+        fold = self.folds.pop(key, None)
+        while len(self.folds) > 40 or sum(kept.encodings.nbytes for kept in self.folds.values()) > KEPT_ENCODINGS_BYTES:
+            del self.folds[next(iter(self.folds))]
+        self.folds[key] = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
+        return self.folds[key]
+
+
+_memory = _Memory()
+
+
+def attach(path: Path | None) -> None:
+    """Map the dataset's arrays from disk, so that all workers share one copy."""
+    _memory.dataset, _memory.folds = path and joblib.load(path, mmap_mode="r"), {}
+
+
+def run(job: Job, data: Dataset | None = None) -> bytes:
+    data, started = data or _memory.dataset, time.perf_counter()
+    assert data is not None
+    fold = _memory.fold(data, job)
+    fit, model = fit_fold(job.learner, fold, job.seed, job.step, job.seconds)
+    fit.costs["seconds"] = time.perf_counter() - started
+    if job.fold == 0:
+        fit.costs |= _prediction_costs(model.at(common_step([fit])), fold, job.learner.view)
+    # Single precision would blur targets such as timestamps, whose spread is tiny beside their size.
+    return pack(fit, model, np.float32 if data.task.classifies else np.float64)
+
+
+def _prediction_costs(model: FoldModel, fold: Fold, view: tuple[str, ...]) -> dict[str, float]:
+    rows = fold.training.rows
+    one, some = rows.take(np.arange(1)), rows.take(np.arange(min(len(rows), 64)))
+    x = joined([encoder.transform(one) for encoder in model.encoders]) if view else one.raw
+    costs = {
+        f"encoder_ms:{name}": _milliseconds(each.transform, one)
+        for name, each in zip(view, model.encoders, strict=True)
+    }
+    return costs | {
+        "row_ms": _milliseconds(model.model.predict, x),
+        "batch_row_ms": _milliseconds(model.predict, some, repeats=1) / len(some),
+        "bytes": len(pickling.dumps(model.model)),
+    }
+
+
+def _milliseconds(function: Callable[[Any], Any], argument: Any, repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function(argument)
+        times.append(time.perf_counter() - started)
+    return 1e3 * min(times)

@@ -1,0 +1,133 @@
+"""The one fold loop: fit a learner on a fold, then join the folds into out-of-fold predictions."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from autostack.data.dataset import Dataset
+from autostack.data.folds import FoldPlan, Split
+from autostack.data.schema import Rows
+from autostack.learners.base import Array, Constant, Learner, Lesson, Monitor, Rescaled
+from autostack.learners.encoders import Encoder, joined
+from autostack.learners.views import Encodings
+
+
+@dataclass
+class FoldModel:
+    encoders: list[Encoder]
+    model: Any
+
+    def predict(self, rows: Rows, encoded: dict[int, Any] | None = None) -> Array:
+        """`encoded` carries encodings from one model to the next that shares an encoder."""
+        encoded = {} if encoded is None else encoded
+        for encoder in self.encoders:
+            if id(encoder) not in encoded:
+                encoded[id(encoder)] = encoder.transform(rows)
+        return self.model.predict(joined([encoded[id(each)] for each in self.encoders]) if self.encoders else rows.raw)
+
+    def at(self, step: int | None) -> "FoldModel":
+        return self if step is None or not hasattr(self.model, "at") else FoldModel(self.encoders, self.model.at(step))
+
+
+@dataclass
+class FoldFit:
+    """A fold's held-out predictions: one set, or one for each checkpoint in `steps`."""
+
+    predictions: Array  # checkpoints by rows by columns
+    steps: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)  # summed over the held-out rows
+    cut_short: bool = False
+    costs: dict[str, float] = field(default_factory=dict)
+
+    def checkpoint(self, step: int | None) -> int:
+        return 0 if step is None or not self.steps else int(np.abs(np.array(self.steps) - step).argmin())
+
+
+class Fold:
+    """One split of the rows, with the encoders fitted on its training side."""
+
+    def __init__(self, dataset: Dataset, split: Split, most_rows: int | None = None) -> None:
+        train = split.train if most_rows is None else split.train[dataset.splitter.take(split.train).sample(most_rows)]
+        self.training = dataset.take(train)
+        self.held = dataset.take(split.held) if len(split.held) else None
+        self.encodings = Encodings(self.training, self.held and self.held.rows)
+
+
+def fit_fold(
+    learner: Learner, fold: Fold, seed: int = 0, step: int | None = None, seconds: float = math.inf
+) -> tuple[FoldFit, FoldModel]:
+    """A staged learner trains to `step` if given, and stops after `seconds` wherever it is."""
+    deadline, data, view = time.monotonic() + seconds, fold.training, learner.view
+    encoders, held_x = fold.encodings.encoders(view), fold.encodings.held(view)
+    cut_short = False
+    if learner.staged and step is None and data.splitter.forward:
+        # The held-out rows are the future, so the stopping round comes from the latest training rows instead.
+        step, cut_short = _inner_step(learner, data, seed, 0.4 * seconds)
+    rescaled = None if data.task.classifies or learner.own else Rescaled.of(data.y, learner.log_target)
+    restore = rescaled.restore if rescaled else lambda predictions: predictions
+
+    monitor = Monitor(fixed_step=step, deadline=deadline)
+    if learner.staged and step is None and (held := fold.held):
+        weights = held.fitting_weights if held.fitting_weights is not None else np.ones(len(held.y))
+        monitor.x, monitor.loss = held_x, lambda guess: float(weights @ data.task.errors(held.y, restore(guess)))
+    y = rescaled.standardise(data.y) if rescaled else data.y
+    x, categorical = fold.encodings.training(view), fold.encodings.categorical(view)
+    lesson = Lesson(
+        x,
+        y,
+        data.weights if learner.own else data.fitting_weights,
+        data.task,
+        data.splitter,
+        seed,
+        categorical,
+        monitor,
+    )
+    model: Any
+    if np.ptp(data.y) == 0 and view:
+        model = Constant(data.task.as_columns(data.y[:1]).astype(float))
+    else:
+        model = learner.build(lesson, **learner.params)
+        if rescaled:
+            rescaled.model, model = model, rescaled
+
+    if monitor.predictions:
+        fit = FoldFit(np.array([restore(each) for each in monitor.predictions]), monitor.steps, monitor.losses)
+    else:
+        fit = FoldFit(np.empty((1, 0, data.task.width)) if held_x is None else model.predict(held_x)[None])
+    if not np.isfinite(fit.predictions).all():
+        raise ValueError("its predictions hold NaN or infinity")
+    fit.cut_short = cut_short or monitor.cut_short
+    return fit, FoldModel(encoders, model)
+
+
+def _inner_step(learner: Learner, data: Dataset, seed: int, seconds: float) -> tuple[int, bool]:
+    splits = data.splitter.latest()
+    if not splits:
+        return 10, False
+    unordered = replace(data, splitter=replace(data.splitter, kind="grouped"))
+    fit, _ = fit_fold(learner, Fold(unordered, splits[0]), seed, seconds=seconds)
+    return common_step([fit]) or 10, fit.cut_short
+
+
+def common_step(fits: Sequence[FoldFit]) -> int | None:
+    """One stopping round for all folds. A round picked per fold would flatter each fold's own predictions."""
+    staged = [fit for fit in fits if fit.steps]
+    candidates = sorted({step for fit in staged for step in fit.steps})
+    return min(candidates, key=lambda step: sum(fit.losses[fit.checkpoint(step)] for fit in staged), default=None)
+
+
+def out_of_fold_rows(fits: Sequence[FoldFit], plan: FoldPlan, rows: int, step: int | None = None) -> Array:
+    """Each row's prediction from the folds that held it out; NaN where none did."""
+    total, counts = np.zeros((rows, fits[0].predictions.shape[2])), np.zeros((rows, 1))
+    for fit, split in zip(fits, plan, strict=True):
+        total[split.held] += fit.predictions[fit.checkpoint(step)]
+        counts[split.held] += 1
+    return total / np.where(counts > 0, counts, np.nan)
+
+
+def mean_prediction(models: Sequence[FoldModel], rows: Rows, encoded: dict[int, Any] | None = None) -> Array:
+    return sum((model.predict(rows, encoded) for model in models[1:]), models[0].predict(rows, encoded)) / len(models)

@@ -1,0 +1,1 @@
+"""Showing results: the terminal, the figures and the HTML page."""

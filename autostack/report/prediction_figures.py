@@ -1,0 +1,95 @@
+"""Figures about the winner's out-of-fold predictions."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from autostack.report.findings import Findings
+from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, short
+
+MOST_CLASSES = 12
+
+
+def _commonest(found: Findings, most: int) -> list[int]:
+    counts = np.bincount(found.y, minlength=found.task.width)
+    return sorted(label for label in np.argsort(-counts, kind="stable")[:most] if counts[label])
+
+
+def confusion(found: Findings) -> Figure:
+    shown, width = _commonest(found, MOST_CLASSES), found.task.width
+    counts = np.bincount(found.y * width + found.labels, minlength=width**2).reshape(width, width)
+    shares, counts = (
+        table[np.ix_(shown, shown)] for table in (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), counts)
+    )
+    names = [short(found.task.spellings[label], 14) for label in shown]
+    long = max(map(len, names)) * len(names) > 30
+    figure, axes = canvas(4.2, left=1.6 if max(map(len, names)) > 3 else 0.8, bottom=1.3 if long else 0.55, top=0.1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    for row, column in zip(*np.nonzero(counts), strict=True):
+        axes.text(
+            column,
+            row,
+            counts[row, column],
+            ha="center",
+            va="center",
+            fontsize=8,
+            color="white" if shares[row, column] > 0.55 else INK,
+        )
+    axes.set_xticks(range(len(names)), names, **({"rotation": 45, "ha": "right"} if long else {}))
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="predicted", ylabel="actual" + " (commonest classes)" * (width > len(shown)))
+    return figure
+
+
+def roc(found: Findings) -> Figure:
+    from sklearn.metrics import roc_curve
+
+    figure, axes = canvas(4.2, top=0.1)
+    shown = [found.task.positive] if found.task.width == 2 else _commonest(found, 10)
+    for label, colour in zip(shown, class_colours(len(shown)), strict=True):
+        false, true, _ = roc_curve(found.y == label, found.predictions[:, label])
+        axes.plot(
+            false,
+            true,
+            color=colour,
+            linewidth=1.3,
+            label=f" {short(found.task.spellings[label], 14)} (AUC {np.trapezoid(true, false):.3f})",
+        )
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    axes.set(xlabel="false positive rate", ylabel="true positive rate")
+    axes.legend(loc="lower right", fontsize=8)
+    return figure
+
+
+def calibration(found: Findings) -> Figure:
+    columns = [found.task.positive] if found.task.width == 2 else slice(None)
+    chances, happened = found.predictions[:, columns].ravel(), found.task.as_columns(found.y)[:, columns].ravel()
+    bins = np.minimum((chances * 10).astype(int), 9)
+    sizes = np.bincount(bins)
+    said, seen = (np.bincount(bins, values)[sizes > 0] / sizes[sizes > 0] for values in (chances, happened))
+    figure, axes = canvas(3.6, top=0.1)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    axes.errorbar(said, seen, 2 * np.sqrt(said * (1 - said) / sizes[sizes > 0]), color=BLUE, marker="o", elinewidth=0.7)
+    axes.set(xlabel="predicted probability", ylabel="share that happened", ylim=(-0.05, 1.05))
+    return figure
+
+
+def residuals(found: Findings) -> Figure:
+    stride = -(-len(found.y) // 3_000)
+    y, predicted = found.y[::stride], found.predictions[::stride, 0]
+    figure, (fit, misses) = canvas(3.8, left=1.0, top=0.15, width=10.8, ncols=2, gridspec_kw={"wspace": 0.25})
+    for axes, values, title, slope in ((fit, y, "actual", 1), (misses, y - predicted, "actual − predicted", 0)):
+        axes.scatter(predicted, values, s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)
+        axes.axline((predicted.mean(), slope * predicted.mean()), slope=slope, color=INK, linewidth=0.8)
+        axes.set(xlabel=f"predicted {short(found.task.target, 40)}", ylabel=title)
+        axes.locator_params(nbins=6)
+    return figure
+
+
+def importance(losses: dict[str, float], metric: str) -> Figure:
+    shown = list(losses.items())[:15]
+    figure, axes = canvas(max(2.0, 0.25 * len(shown) + 0.9), left=2.6, top=0.1)
+    axes.barh(range(len(shown)), [loss for _, loss in shown], color=BLUE)
+    axes.set_yticks(range(len(shown)), [short(name) for name, _ in shown])
+    axes.set(xlabel=f"{short(metric, 18)} worsens by", ylim=(len(shown) - 0.5, -0.5))
+    axes.locator_params(axis="x", nbins=4)
+    return figure

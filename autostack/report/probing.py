@@ -1,0 +1,97 @@
+"""Findings that take new predictions: permutation importance and decision regions."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from autostack.data.dataset import Dataset
+from autostack.data.schema import HASHED_WORDS, Rows, Schema
+from autostack.errors import InputError, unknown
+from autostack.learners.base import Array, Lesson
+from autostack.learners.boosting import gains
+from autostack.report.findings import Regions
+from autostack.report.regions import GRID, MOST_POINTS, grid_axes
+from autostack.stack.fitted import FittedStack
+from autostack.stack.scoring import Yardstick
+
+MOST_COLUMNS = 40
+PREDICTED_ROWS = 30_000
+
+
+def probe(
+    stack: FittedStack, unseen: Array, yardstick: Yardstick, member_oof: Mapping[str, Array], features: list[str]
+) -> tuple[dict[str, float], Regions | None]:
+    """`unseen` are rows that the stack's base models were not trained on."""
+    data, schema, random = yardstick.data, stack.schema, np.random.default_rng(0)
+    spans = _spans(schema)
+    numeric = [column.name for column in schema.columns if column.kind in ("number", "boolean", "category")]
+    if features and len(features) != 2:
+        raise InputError("--features takes two columns.")
+    for name in set(features) - set(numeric):
+        raise unknown("numeric or category feature", name, numeric)
+    names = list(spans)
+    if len(names) > MOST_COLUMNS:  # a quick booster shortlists them
+        lesson = Lesson(data.rows.values, data.y, None, data.task, data.splitter)
+        worth = gains(lesson)
+        names = sorted(names, key=lambda name: -worth[spans[name]].sum() if spans[name].size else -1)[:MOST_COLUMNS]
+
+    # Few rows are shuffled several times over.
+    picked = np.resize(random.permutation(unseen), min(PREDICTED_ROWS // len(names), 4 * len(unseen), 3_000))
+    sample, external = data.take(picked), {name: member_oof[name][picked] for name in stack.external}
+
+    def loss(rows: Rows) -> float:
+        outputs = stack.combine(rows, stack.member_outputs(rows) | external)
+        predicted = stack.decision.labels(outputs) if yardstick.metric.needs == "labels" else outputs
+        return yardstick.metric.sign * yardstick.metric.score(data.task, sample.y, predicted, sample.weights)
+
+    base, shuffled = loss(sample.rows), sample.rows.take(random.permutation(len(picked)))
+    importance = {
+        name: float(np.nan_to_num(loss(_swapped(schema, sample.rows, shuffled, name)) - base)) for name in names
+    }
+    importance = dict(sorted(importance.items(), key=lambda item: -item[1]))
+    continuous = {column.name for column in schema.columns if column.kind == "number"}
+    leading = sorted((name for name in importance if name in numeric), key=lambda name: name not in continuous)
+    chosen = features or leading[:2]
+    if len(chosen) < 2 or stack.external or schema.keeps_raw:
+        return importance, None
+    return importance, _regions(stack, data.take(random.permutation(len(data.y))[:5_000]), chosen, spans)
+
+
+def _spans(schema: Schema) -> dict[str, Array]:
+    ends = np.cumsum([column.width for column in schema.columns])
+    return {column.name: np.arange(end - column.width, end) for column, end in zip(schema.columns, ends, strict=True)}
+
+
+def _swapped(schema: Schema, rows: Rows, others: Rows, name: str) -> Rows:
+    """`rows`, with one original column taken from `others`."""
+    values, words, raw, span = rows.values.copy(), rows.words, rows.raw, _spans(schema)[name]
+    values[:, span] = others.values[:, span]
+    if not span.size:
+        texts = [column.name for column in schema.columns if column.kind == "text"]
+        own = np.arange(words.shape[1]) // HASHED_WORDS == texts.index(name)
+        words = (words.multiply(~own) + others.words.multiply(own)).tocsr()
+        words.eliminate_zeros()
+    if raw is not None:
+        raw = raw.assign(**{name: others.raw[name].to_numpy()})
+    return Rows(values, words, raw)
+
+
+def _regions(stack: FittedStack, data: Dataset, names: list[str], spans: dict[str, Array]) -> Regions:
+    """The other columns are held at the values of a typical row."""
+    values, columns = data.rows.values, [int(spans[name][0]) for name in names]
+    ranks = np.argsort(np.argsort(values, axis=0, kind="stable"), axis=0) / len(values)
+    typical = int(np.abs(ranks - 0.5).sum(axis=1).argmin())
+    axes, mesh = grid_axes(values[:, columns])
+    rows = data.rows.take(np.full(GRID**2, typical))
+    rows.values[:, columns] = np.where(data.cardinalities[columns] > 0, mesh.round(), mesh)
+    outputs = stack.member_outputs(rows)
+    heaviest = sorted(outputs, key=lambda name: -(stack.weights()[name] or 0))[:5]
+    task, panels = stack.task, {name: outputs[name] for name in heaviest} | {"stack": stack.combine(rows, outputs)}
+    drawn = {
+        name: each.argmax(axis=1) if task.classifies else task.in_user_units(each[:, 0])
+        for name, each in panels.items()
+    }
+    if task.classifies:
+        drawn["stack"] = stack.decision.labels(panels["stack"])
+    points = np.column_stack([values[:, columns], task.in_user_units(data.y)])[:MOST_POINTS]
+    return Regions((names[0], names[1]), axes, drawn, points, task.spellings)

@@ -1,0 +1,121 @@
+"""Decision regions of a stack and its members, side by side."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from autostack.data.reading import as_table
+from autostack.errors import InputError
+from autostack.learners.base import Array
+from autostack.report.findings import Regions
+from autostack.report.style import STYLE, canvas, class_colours, short
+
+GRID = 70
+MOST_POINTS = 300
+
+
+def grid_axes(points: Array) -> tuple[tuple[Array, Array], Array]:
+    """Two axes that span all but the wildest points, and every pair of their values."""
+    low, high = np.nanquantile(points, [0.005, 0.995], axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 0.5)
+    across, up = np.linspace(low - margin, high + margin, GRID).T
+    return (across, up), np.column_stack([axis.ravel() for axis in np.meshgrid(across, up)])
+
+
+def draw_regions(regions: Regions) -> Figure:
+    count, classes = len(regions.panels), len(regions.labels)
+    columns = 2 if count == 4 else min(count, 3)
+    rows = -(-count // columns)
+    spacing = {"hspace": 0.2, "wspace": 0.08}
+    figure, panels = canvas(
+        2.9 * rows + 1.1,
+        0.9,
+        1.1,
+        width=3.3 * columns + 1,
+        nrows=rows,
+        ncols=columns,
+        squeeze=False,
+        sharex=True,
+        sharey=True,
+        gridspec_kw=spacing,
+    )
+    colours: dict[str, Any] = (
+        {"cmap": ListedColormap(class_colours(classes)), "vmin": -0.5, "vmax": classes - 0.5} if classes else {}
+    )
+    colours = colours or dict(zip(("vmin", "vmax"), np.quantile(regions.points[:, 2], [0.02, 0.98]), strict=True))
+    across, up = regions.axes
+    for axes, (name, values) in zip(panels.flat, regions.panels.items(), strict=False):
+        extent = (across[0], across[-1], up[0], up[-1])
+        axes.imshow(
+            values.reshape(GRID, GRID),
+            origin="lower",
+            extent=extent,
+            aspect="auto",
+            alpha=0.35 if classes else 0.8,
+            interpolation="none",
+            **colours,
+        )
+        dots = axes.scatter(
+            *regions.points.T[:2],
+            c=regions.points[:, 2],
+            s=12,
+            edgecolors="white",
+            linewidths=0.4,
+            rasterized=True,
+            **colours,
+        )
+        axes.set(xlim=extent[:2], ylim=extent[2:])
+        axes.set_title(short(name, 34), fontweight="bold" if name == "stack" else "normal")
+    for axes in panels.flat[count:]:
+        axes.set_visible(False)
+    figure.supxlabel(short(regions.names[0], 60), y=0.55 / figure.get_figheight(), fontsize=10)
+    figure.supylabel(short(regions.names[1], 36 * rows), x=0.01, fontsize=10)
+    if classes:
+        patches = [
+            Patch(color=colour, label=short(label, 12))
+            for colour, label in zip(class_colours(classes), regions.labels[:10], strict=False)
+        ]
+        figure.legend(
+            handles=patches, loc="lower center", ncols=5 if max(map(len, regions.labels)) > 4 else 10, borderaxespad=0
+        )
+    else:
+        figure.colorbar(
+            dots,
+            figure.add_axes((0.35, 0.3 / figure.get_figheight(), 0.35, 0.1 / figure.get_figheight())),
+            orientation="horizontal",
+        )
+    return figure
+
+
+def plot_decision_regions(stack: Any, X: Any, y: Any, features: Sequence[Any] | None = None) -> Figure:
+    """Draw a fitted stack's members and the stack itself over two numeric features, by name or position.
+
+    The default is the first two numeric columns. The others are held at their median or commonest value.
+    """
+    table = as_table(X)
+    frame, numeric = table.frame, table.frame.select_dtypes("number").columns
+    names = [frame.columns[name] if isinstance(name, int) else table.require(name) for name in features or numeric[:2]]
+    if len(names) != 2 or not set(names) <= set(numeric):
+        raise InputError("Decision regions need two numeric features.")
+    axes, mesh = grid_axes(points := frame[names].to_numpy(dtype=float))
+    typical = {
+        name: cells.median() if name in numeric else next(iter(cells.mode()), None) for name, cells in frame.items()
+    }
+    grid = pd.DataFrame(typical | dict(zip(names, mesh.T, strict=True)))
+    grid = grid if table.named else grid.to_numpy()
+    labels = pd.Index(getattr(stack, "classes_", []))
+    panels = dict(list(stack.predict_members(grid).items())[:8]) | {"stack": stack.predict(grid)}
+    if len(labels):
+        panels, y = (
+            {name: labels.get_indexer(values) for name, values in panels.items()},
+            labels.get_indexer(np.asarray(y)),
+        )
+    points = np.column_stack([points, y])[np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]]
+    with matplotlib.rc_context(STYLE):
+        return draw_regions(Regions((names[0], names[1]), axes, panels, points, [str(label) for label in labels]))

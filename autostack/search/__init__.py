@@ -1,0 +1,1 @@
+"""The search: what to fit next, which stack to try next, and which one wins."""

@@ -1,0 +1,173 @@
+"""Which stack to try next: a planned one when there is news, otherwise Optuna's."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+
+from autostack.learners.metas import METAS, MIDDLE_LEVEL, Meta
+from autostack.search.selection import Judge
+from autostack.search.shelf import Shelf
+from autostack.search.trial import Trial
+from autostack.stack.spec import StackSpec, split_member
+
+MOST_MEMBERS = 24
+SMALLEST_SHARE = 0.02
+REMEMBERED_TRIALS = 60  # the best and the latest; Optuna's time grows with what it is shown
+
+
+class Proposer:
+    def __init__(
+        self, shelf: Shelf, metas: Mapping[str, Meta], levels: Sequence[int], judge: Judge, cells: int, seed: int
+    ):
+        """`cells` is the size of one member's OOF predictions."""
+        self._shelf, self._metas, self._levels, self._judge = shelf, metas, levels, judge
+        self._cells, self._seed = cells, seed
+        self._plain = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
+
+    def seconds(self, spec: StackSpec) -> float:
+        """The nominal time to score a stack."""
+        middle = sum(METAS[name].effort for name in MIDDLE_LEVEL) * spec.folds / 5 * (spec.levels - 2)
+        cells = self._cells * (len(spec.models) + 8 * spec.passthrough)
+        return (self._metas[spec.meta].effort + middle) * (0.04 + cells / 1e6)
+
+    def urgent(self, trials: Sequence[Trial]) -> StackSpec | None:
+        """A stack that takes in the newest blocks, if any is untried."""
+        tried = {trial.spec for trial in trials}
+        return next((spec for spec in self._updates(trials) if spec not in tried), None)
+
+    def pruned(self, trials: Sequence[Trial]) -> StackSpec | None:
+        tried = {trial.spec for trial in trials}
+        return next((spec for spec in self._leaner(trials) if spec not in tried), None)
+
+    def propose(self, trials: Sequence[Trial], allowance: float) -> tuple[StackSpec, str] | None:
+        """An untried stack and who chose it; None when the space has run out. Costly ones wait for `allowance`."""
+        if spec := self.urgent(trials):
+            return spec, "plan"
+        tried = {trial.spec for trial in trials}
+        planned = ((spec, "plan") for spec in itertools.chain(self._tour(trials), self._leaner(trials)))
+        sampled = ((spec, "optuna") for spec in self._sampled(trials))
+        for spec, origin in itertools.chain(*([sampled, planned] if len(trials) % 3 == 2 else [planned, sampled])):
+            if spec not in tried and self.seconds(spec) <= max(allowance, self.seconds(replace(spec, **self._plain))):
+                return spec, origin
+        return next(((spec, "plan") for spec in self._all() if spec not in tried), None)
+
+    def _spec(self, models: Sequence[str], folds: int) -> StackSpec:
+        return StackSpec(tuple(models), folds, **self._plain)  # type: ignore[arg-type]
+
+    def _lead(self, trials: Sequence[Trial]) -> Trial | None:
+        """The best plain stack, whose weights say which members matter."""
+        plain = [
+            trial for trial in trials if trial.state == "complete" and trial.spec == replace(trial.spec, **self._plain)
+        ]
+        return min(plain, key=lambda trial: trial.loss, default=None)
+
+    def _updates(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
+        everything = {folds: self._shelf.members(folds) for folds in self._shelf.fold_counts()}
+        for folds, members in sorted(everything.items(), key=lambda item: -len(item[1])):
+            if len(members) <= MOST_MEMBERS:
+                yield self._spec(list(members.values()), folds)
+                continue
+            seen = [trial for trial in trials if trial.spec.folds == folds and trial.state == "complete"]
+            fresh = set(members.values()) - {
+                name for trial in trials if trial.spec.folds == folds for name in trial.spec.models
+            }
+            if fresh:
+                weights = min(seen, key=lambda trial: trial.loss).weights if seen else {}
+                kept = {members[split_member(name)[0]] for name in weights}
+                yield self._spec(sorted(kept | fresh), folds)
+        winner, lead = self._judge.winner(trials), self._lead(trials)
+        if self._judge.max_latency_ms:
+            yield from self._leaner(trials)
+        if winner and lead and winner.spec != replace(winner.spec, **self._plain):
+            yield replace(winner.spec, models=tuple(lead.weights) or lead.spec.models, folds=lead.spec.folds)
+
+    def _leaner(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
+        """The lead without its lightest members, and without the dearest until it meets any latency limit."""
+        if not (lead := self._lead(trials)):
+            return
+        weights, limit = lead.weights, self._judge.max_latency_ms
+        for folds in self._shelf.fold_counts() if limit else [lead.spec.folds]:
+            present = self._shelf.members(folds)
+            shares = {
+                present[learner]: share
+                for name, share in weights.items()
+                if (learner := split_member(name)[0]) in present
+            }
+
+            def latency(members: Sequence[str], folds: int = folds) -> float:
+                return self._shelf.prediction_costs(members, folds)["latency_ms"]
+
+            kept: list[str] = []
+            for name in sorted(shares, key=lambda name: -shares[name] / latency([name]) ** (0.5 * bool(limit))):
+                if shares[name] >= SMALLEST_SHARE and (not limit or latency([*kept, name]) <= limit):
+                    kept.append(name)
+            if kept or limit:
+                yield self._spec(kept or [min(present.values(), key=lambda name: latency([name]))], folds)
+
+    def _tour(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
+        """Each meta-learner, passthrough and depth once on the lead's members, and its best member alone."""
+        if not (lead := self._lead(trials)):
+            return
+        base = replace(lead.spec, models=tuple(lead.weights) or lead.spec.models)
+        variants = [replace(base, meta=name, passthrough=name == "lightgbm") for name in self._metas]
+        variants += [replace(base, meta=name, passthrough=True) for name, meta in self._metas.items() if meta.flexible][
+            :1
+        ]
+        variants += [replace(base, levels=levels) for levels in self._levels[1:2]]
+        # A verdict on a few early members is due again once there are three times as many.
+        recent = [trial.spec for trial in trials if 3 * len(trial.spec.models) > len(base.models)]
+        toured = {(spec.meta, spec.passthrough, spec.levels) for spec in recent}
+        yield from (spec for spec in variants if (spec.meta, spec.passthrough, spec.levels) not in toured)
+
+    def _sampled(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
+        """The space grows with every block, and a study's choices are fixed, so each ask has a study rebuilt for it."""
+        members = {folds: self._shelf.members(folds) for folds in self._shelf.fold_counts()}
+        learners = sorted({learner for present in members.values() for learner in present})
+        choices = {f"use {learner}": [True, False] for learner in learners}
+        choices |= {
+            "folds": list(members),
+            "passthrough": [False, True],
+            "meta": list(self._metas),
+            "levels": list(self._levels),
+        }  # type: ignore[dict-item]
+        space: dict[str, BaseDistribution] = {name: CategoricalDistribution(values) for name, values in choices.items()}
+        sampler = optuna.samplers.TPESampler(
+            seed=(self._seed + len(trials)) % 2**32, n_startup_trials=3, multivariate=False
+        )
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(sampler=sampler)
+        optuna.logging.set_verbosity(verbosity)
+
+        finished = self._judge.eligible(trials)
+        best = {trial.number for trial in sorted(finished, key=self._judge.loss)[: REMEMBERED_TRIALS // 3]}
+        latest = {trial.number for trial in finished[-2 * REMEMBERED_TRIALS // 3 :]}
+        for trial in (trial for trial in finished if trial.number in best | latest):
+            used = {split_member(name)[0] for name in trial.spec.models}
+            params = {f"use {learner}": learner in used for learner in learners}
+            params |= {name: getattr(trial.spec, name) for name in ("folds", "passthrough", "meta", "levels")}
+            study.add_trial(
+                optuna.trial.create_trial(params=params, distributions=space, value=self._judge.loss(trial))
+            )
+        for _ in range(4):
+            asked = study.ask(space).params
+            models = tuple(name for learner, name in members[asked["folds"]].items() if asked[f"use {learner}"])
+            if models:
+                passthrough = asked["passthrough"] and self._metas[asked["meta"]].flexible
+                yield (spec := StackSpec(models, asked["folds"], passthrough, asked["meta"], asked["levels"]))
+                yield replace(spec, **self._plain)
+
+    def _all(self) -> Iterator[StackSpec]:
+        """The whole space, cheap meta-learners and large stacks first."""
+        for levels, (name, meta), folds in itertools.product(
+            self._levels, self._metas.items(), self._shelf.fold_counts()
+        ):
+            members = sorted(self._shelf.members(folds).values())
+            for size, passthrough in itertools.product(range(len(members), 0, -1), {False, meta.flexible}):
+                yield from (
+                    StackSpec(models, folds, passthrough, name, levels)
+                    for models in itertools.combinations(members, size)
+                )

@@ -1,0 +1,90 @@
+"""A search's folder under mlruns/searches/. docs/reference.md lists its files."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from autostack.errors import InputError, unknown
+from autostack.files import read_versioned, write_json
+from autostack.oof.block import Block
+from autostack.search.trial import Trial
+
+FORMAT = 1
+ROOT = Path("mlruns")
+
+
+class SearchFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.name, self.root = path, path.name, path.parents[1]
+        self.facts: dict[str, Any] = read_versioned(path / "search.json", FORMAT)
+        plan = read_versioned(path / "blocks.json", FORMAT)
+        self.blocks = [Block(**block) for block in plan["blocks"]]
+        self.planned_for: int = plan["planned_for"]  # the last trial that blocks were bought for
+        self.trials: list[Trial] = []
+        self._whole_bytes = 0
+        self.read_new_trials()
+
+    @classmethod
+    def create(cls, path: Path, facts: dict[str, Any]) -> "SearchFolder":
+        """search.json comes last: a folder without it holds no search."""
+        (path / "trials.jsonl").write_bytes(b"")
+        write_json(path / "blocks.json", {"format": FORMAT, "planned_for": -1, "blocks": []})
+        write_json(path / "search.json", {"format": FORMAT, **facts})
+        return cls(path)
+
+    @classmethod
+    def find(cls, name: str | None, root: Path = ROOT) -> "SearchFolder":
+        """The named search, or the one that ran last."""
+        paths = {path.name: path for path in search_paths(root)}
+        if not paths:
+            raise InputError(
+                f"There is no search in {root.resolve()}. Run one with: autostack search DATA --target COL"
+            )
+        if name is not None and name not in paths:
+            raise unknown("search", name, paths)
+        return cls(
+            paths[name] if name else max(paths.values(), key=lambda path: (path / "search.json").stat().st_mtime)
+        )
+
+    def read_new_trials(self) -> None:
+        with open(self.path / "trials.jsonl", "rb") as journal:
+            journal.seek(self._whole_bytes)
+            for line in journal:
+                if not line.endswith(b"\n"):  # being written, or torn by a kill
+                    break
+                try:
+                    self.trials.append(Trial.from_json(json.loads(line)))
+                except (ValueError, KeyError, TypeError) as error:
+                    raise InputError(
+                        f"Line {len(self.trials) + 1} of {journal.name} is damaged. "
+                        "Delete it and the lines after it, and run the search again."
+                    ) from error
+                self._whole_bytes += len(line)
+
+    def add_trial(self, trial: Trial) -> None:
+        line = (json.dumps(trial.to_json()) + "\n").encode()
+        with open(self.path / "trials.jsonl", "r+b") as journal:
+            journal.truncate(self._whole_bytes)
+            journal.seek(self._whole_bytes)
+            journal.write(line)
+            journal.flush()
+            os.fsync(journal.fileno())
+        self.trials.append(trial)
+        self._whole_bytes += len(line)
+
+    def save_blocks(self) -> None:
+        blocks = [vars(block) for block in self.blocks]
+        write_json(self.path / "blocks.json", {"format": FORMAT, "planned_for": self.planned_for, "blocks": blocks})
+
+    def update(self, **facts: Any) -> None:
+        self.facts |= facts
+        write_json(self.path / "search.json", self.facts)
+
+    def unsent_oof(self, number: int) -> Path:
+        """Where a trial's OOF predictions wait for the tracker."""
+        return self.path / "outbox" / f"{number}.npy"
+
+
+def search_paths(root: Path) -> list[Path]:
+    return sorted(file.parent for file in (root / "searches").glob("*/search.json"))

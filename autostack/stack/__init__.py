@@ -1,0 +1,1 @@
+"""A stack: its recipe, its score, its fitted form and its export."""

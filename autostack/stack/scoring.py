@@ -1,0 +1,83 @@
+"""The one yardstick: every stack and learner is scored on the same rows, folds and bootstrap samples."""
+
+from functools import cached_property
+
+import numpy as np
+
+from autostack.data.dataset import Dataset
+from autostack.data.folds import fold_numbers
+from autostack.data.metrics import METRICS, Metric
+from autostack.learners.base import Array
+from autostack.stack.decision import Decision, tune_decision
+
+RESAMPLES = 200
+RESAMPLED_ROWS = 10_000
+SECONDARY = {True: ("log_loss", "accuracy", "roc_auc"), False: ("rmse", "mae", "r2")}
+
+
+class Yardstick:
+    def __init__(self, data: Dataset, metric: Metric) -> None:
+        self.data, self.metric = data, metric
+        self.plan = data.splitter.yardstick()
+        if data.splitter.forward:  # the meta-learner needs OOF rows before the first that it predicts
+            first = data.splitter.plan(2)[0].train
+            self.plan = [split for split in self.plan if len(split.train) > len(first)]
+        folds = fold_numbers(self.plan, len(data.y))
+        self.rows = np.flatnonzero(folds >= 0)
+        self._folds, self._y = folds[self.rows], data.y[self.rows]
+        self._weights = np.ones(len(self.rows)) if data.weights is None else data.weights[self.rows]
+
+    def decide(self, predictions: Array) -> Array:
+        """What the metric takes, on the scored rows. Each fold's labels follow a rule tuned on other folds."""
+        if self.metric.needs != "labels":
+            return predictions[self.rows]
+        labels = np.zeros(len(predictions), dtype=int)
+        for train, held in self.plan:
+            known = train[~np.isnan(predictions[train, 0])]
+            labels[held] = tune_decision(self.metric, self.data, predictions, known).labels(predictions[held])
+        return labels[self.rows]
+
+    def decision(self, predictions: Array) -> Decision:
+        return tune_decision(self.metric, self.data, predictions, self.rows)
+
+    def score(self, decided: Array) -> float:
+        return self.metric.score(self.data.task, self._y, decided, self._weights)
+
+    def loss(self, predictions: Array) -> float:
+        """The smooth loss that the learners minimise, whatever the metric."""
+        errors = self.data.task.errors(self._y, predictions[self.rows])
+        return float(np.average(errors, weights=self.data.task.fitting_weights(self._y, self._weights)))
+
+    def spread(self, decided: Array) -> float:
+        """The standard deviation of the score across folds."""
+        by_fold = (self._folds == np.arange(len(self.plan))[:, None]) * self._weights
+        scores = self.metric.scores(self.data.task, self._y, decided, by_fold)
+        return float(scores[np.isfinite(scores)].std()) if np.isfinite(scores).any() else 0.0
+
+    def secondary(self, predictions: Array, decided: Array) -> dict[str, float]:
+        task, chances, scores = self.data.task, predictions[self.rows], {}
+        labels = decided if self.metric.needs == "labels" else chances.argmax(axis=1)
+        for metric in (METRICS[name] for name in SECONDARY[task.classifies]):
+            if metric.name != "roc_auc" or chances.size <= 400_000 or task.width == 2:
+                scores[metric.name] = metric.score(
+                    task, self._y, labels if metric.needs == "labels" else chances, self._weights
+                )
+        return {name: score for name, score in scores.items() if np.isfinite(score)}
+
+    def resampled(self, decided: Array) -> Array:
+        """Two rows of scores: on each bootstrap sample, and on the rows that it left out."""
+        rows, weights = self._resamples
+        scores = self.metric.scores(self.data.task, self._y[rows], decided[rows], weights)
+        return np.where(np.isfinite(scores), scores, np.nan).reshape(2, RESAMPLES)
+
+    @cached_property
+    def _resamples(self) -> tuple[Array, Array]:
+        """Whole groups or stretches of time are drawn together. Long tables are represented by a sample."""
+        random = np.random.default_rng(self.data.splitter.seed)
+        ranks_classes = self.metric.name in ("roc_auc", "average_precision")
+        most = max(500, 2 * RESAMPLED_ROWS // self.data.task.width) if ranks_classes else RESAMPLED_ROWS
+        rows = np.sort(random.permutation(len(self.rows))[:most])
+        units = np.unique(self.data.splitter.take(self.rows).units()[rows], return_inverse=True)[1]
+        count = units.max() + 1
+        draws = np.array([np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)])
+        return rows, np.vstack([draws, draws == 0])[:, units] * self._weights[rows]

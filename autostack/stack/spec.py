@@ -1,0 +1,32 @@
+"""A stack's recipe as plain JSON."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class StackSpec:
+    models: tuple[str, ...]  # "mlp*3" is the mean of three seeds
+    folds: int
+    passthrough: bool = False
+    meta: str = "pool"
+    levels: int = 2
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "models", tuple(sorted(self.models)))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"models": list(self.models)}
+
+    def describe(self) -> str:
+        extras = ", passthrough" * self.passthrough + f", {self.levels} levels" * (self.levels > 2)
+        return f"{self.meta} of {len(self.models)}, {self.folds} folds{extras}"
+
+
+def member_name(learner: str, copies: int) -> str:
+    return learner if copies == 1 else f"{learner}*{copies}"
+
+
+def split_member(member: str) -> tuple[str, int]:
+    learner, _, copies = member.partition("*")
+    return learner, int(copies or 1)

@@ -1,0 +1,1 @@
+"""MLflow: trials as runs, and exports as models."""

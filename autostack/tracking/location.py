@@ -1,0 +1,73 @@
+"""Where runs go. Importing this does not import MLflow."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_ARTIFACT_COLUMNS = {
+    "experiments": ("artifact_location",),
+    "runs": ("artifact_uri",),
+    "logged_models": ("artifact_location",),
+    "model_versions": ("source", "storage_location"),
+}
+
+
+def set_defaults() -> None:
+    """Call before importing MLflow."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+
+
+def chosen_uri(given: str | None) -> str | None:
+    """None means the store in mlruns/."""
+    return given or os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def local_uri(root: Path) -> str:
+    return database_uri(root / "mlflow.db")
+
+
+def database_uri(file: Path) -> str:
+    return "sqlite:///" + quote(file.resolve().as_posix(), safe="/:")
+
+
+def artifact_root(root: Path) -> str:
+    return (root / "artifacts").resolve().as_uri()
+
+
+def redacted(text: str, uri: str | None) -> str:
+    """`text` without the credentials in `uri`."""
+    parts = urlsplit(uri or "")
+    login = parts.netloc.rpartition("@")[0]
+    secrets = [
+        login.partition(":")[2] or login,
+        *re.findall(r"(?i)(?:password|pwd|token|secret|key)=([^&]+)", parts.query),
+    ]
+    text = re.sub(r"://[^/\s]*@", "://", text)
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***").replace(unquote(secret), "***")
+    return text
+
+
+def follow_move(root: Path) -> None:
+    """MLflow stores absolute artifact locations, so a moved or copied mlruns/ needs them rewritten."""
+    here = artifact_root(root)
+    with closing(sqlite3.connect(root / "mlflow.db", timeout=60)) as database, database:
+        (default,) = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
+        before = default.rpartition("/")[0]
+        if before != here and before.endswith("/artifacts"):
+            for table, columns in _ARTIFACT_COLUMNS.items():
+                for column in columns:
+                    change = f"UPDATE {table} SET {column} = ? || substr({column}, ?) WHERE substr({column}, 1, ?) = ?"
+                    database.execute(change, (here, len(before) + 1, len(before), before))

@@ -1,0 +1,173 @@
+"""Bringing MLflow up to date with a search's folder. It can be repeated at any time, and sends only what is missing."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autostack.errors import SearchError
+from autostack.search.store import SearchFolder
+from autostack.search.summary import best_so_far, judge_of, leaderboard_rows, summarise
+from autostack.search.trial import Trial
+from autostack.stack.spec import split_member
+from autostack.tracking import location
+from autostack.tracking.client import connect
+from autostack.tracking.model import log_model
+
+OOF_FILE = "oof.parquet"
+LEADERS_WITH_OOF = 3
+
+
+class Runs:
+    def __init__(self, path: Path, uri: str | None) -> None:
+        self.folder = SearchFolder(path)
+        self.client = connect(self.folder.root, uri)
+        self._identity = {"autostack.search": self.folder.facts["id"]}
+        self.experiment = self._experiment(local=uri is None)
+        self._runs: dict[str | None, Any] = {}  # by trial number; the summary run has none
+        query, token = f"tags.`autostack.search` = '{self.folder.facts['id']}'", None
+        while True:
+            page = self.client.search_runs([self.experiment], query, run_view_type=3, page_token=token)
+            self._runs |= {run.data.tags.get("autostack.trial"): run.info for run in page}
+            if not (token := page.token):
+                break
+        self._sent = {
+            number for number, run in self._runs.items() if run.status != "RUNNING" or run.lifecycle_stage != "active"
+        }
+
+    def _experiment(self, local: bool) -> str:
+        """Named as the search, with its id added if another search on the server has that name."""
+        search_id = self.folder.facts["id"]
+        for name in (self.folder.name, *(f"{self.folder.name}-{search_id[:length]}" for length in range(6, 33))):
+            found = self.client.get_experiment_by_name(name)
+            if found is None:
+                artifacts = f"{location.artifact_root(self.folder.root)}/{search_id[:12]}" if local else None
+                kind = {"mlflow.experimentKind": "custom_model_development"}
+                return self.client.create_experiment(name, artifacts, self._identity | kind)
+            if found.tags.get("autostack.search") == search_id and found.lifecycle_stage == "active":
+                return found.experiment_id
+        raise RuntimeError("its MLflow experiment was deleted too often; run mlflow gc")
+
+    @contextmanager
+    def _run(
+        self, number: str | None, name: str, status: str = "FINISHED", seconds: float = 0
+    ) -> Iterator[tuple[str, Path]]:
+        """A run's id and a folder for its artifacts. One that a kill left unfinished is taken up again."""
+        if number not in self._runs or self._runs[number].lifecycle_stage != "active":
+            tags = self._identity | ({"autostack.summary": "true"} if number is None else {"autostack.trial": number})
+            self._runs[number] = self.client.create_run(
+                self.experiment, int(1e3 * (time.time() - seconds)), tags, name
+            ).info
+        run_id = self._runs[number].run_id
+        with tempfile.TemporaryDirectory() as artifacts:
+            yield run_id, Path(artifacts)
+            self.client.log_artifacts(run_id, artifacts)
+        self.client.set_terminated(run_id, status)
+
+    def _log(
+        self, run_id: str, params: dict[str, Any], metrics: list[tuple[str, float, int]], tags: dict[str, Any]
+    ) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        now = int(1e3 * time.time())
+        self.client.log_batch(
+            run_id,
+            [Metric(key, value, now, step) for key, value, step in metrics if value is not None],
+            [Param(key, str(value)) for key, value in params.items()],
+            [RunTag(key, str(value)) for key, value in tags.items() if value is not None],
+        )
+
+    def send_trials(self) -> None:
+        self.folder.read_new_trials()
+        for trial in self.folder.trials:
+            if str(trial.number) not in self._sent:
+                self._send(trial)
+                self._sent.add(str(trial.number))
+                self.folder.unsent_oof(trial.number).unlink(missing_ok=True)
+
+    def _send(self, trial: Trial) -> None:
+        spec, facts = trial.spec, self.folder.facts
+        used = {split_member(member)[0] for member in spec.models}
+        params = spec.to_json() | {"models": ",".join(spec.models), "members": len(spec.models)}
+        params |= {f"use_{learner}": learner in used for learner in facts["learners"]}
+        metrics = [(key, value, 0) for key, value in {"score": trial.score, **trial.metrics}.items()]
+        tags = {"autostack.metric": facts["metric"], "autostack.origin": trial.origin, "autostack.cause": trial.cause}
+        name, status = f"{trial.number:03} {spec.describe()}", "FAILED" if trial.cause else "FINISHED"
+        with self._run(str(trial.number), name, status, trial.metrics["seconds"]) as (run_id, artifacts):
+            self._log(run_id, params, metrics, tags | {"mlflow.note.content": trial.cause})
+            (artifacts / "spec.json").write_text(json.dumps(spec.to_json(), indent=1))
+            (artifacts / "members.json").write_text(json.dumps(trial.members, indent=1))
+            if (oof := self.folder.unsent_oof(trial.number)).exists():
+                self._write_oof(np.load(oof), artifacts / OOF_FILE)
+                if trial.number >= facts["trials_with_oof"]:
+                    self._retire_oof(trial)
+
+    def _write_oof(self, predictions: np.ndarray, path: Path) -> None:
+        import pyarrow.parquet
+
+        rows = pyarrow.parquet.read_table(self.folder.path / "ids.parquet", columns=["__row__"])[0]
+        columns = dict(zip(self.folder.facts["outputs"], np.ascontiguousarray(predictions.T), strict=True))
+        pyarrow.parquet.write_table(pyarrow.table({"row": rows, **columns}), path, use_dictionary=False)
+
+    def _retire_oof(self, newcomer: Trial) -> None:
+        """Past the size bound, a new leader's file pushes out an old leader's."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        judge, earlier = judge_of(self.folder), self.folder.trials[: newcomer.number]
+        for trial in sorted(judge.eligible(earlier), key=judge.loss)[LEADERS_WITH_OOF - 1 : LEADERS_WITH_OOF]:
+            if trial.number >= self.folder.facts["trials_with_oof"]:
+                artifacts = get_artifact_repository(
+                    self._runs[str(trial.number)].artifact_uri, self.client.tracking_uri
+                )
+                if any(file.path == OOF_FILE for file in artifacts.list_artifacts()):
+                    artifacts.delete_artifacts(OOF_FILE)
+
+    def send_summary(self) -> str:
+        """The summary run's id. A model or report waiting in the outbox is logged with it."""
+        import pandas as pd
+
+        self.send_trials()
+        self.folder.facts = SearchFolder(self.folder.path).facts
+        summary, facts, outbox = summarise(self.folder), self.folder.facts, self.folder.path / "outbox"
+        with self._run(None, "summary") as (run_id, artifacts):
+            logged = self.client.get_run(run_id).data.tags
+            curve = [("best_score", score, trial["number"]) for trial, score in best_so_far(summary)]
+            curve = [point for point in curve if point[2] >= int(logged.get("autostack.trials", 0))]
+            estimate = [
+                (f"estimate_{key}", value, len(summary["trials"])) for key, value in (summary["estimate"] or {}).items()
+            ]
+            tags = {
+                "autostack.trials": len(summary["trials"]),
+                "autostack.best_trial": (summary["best"] or {}).get("number"),
+            }
+            params = {key: facts[key] for key in ("dataset_digest", "task", "metric", "rows", "validation")}
+            self._log(run_id, params, curve + estimate, tags)
+            pd.DataFrame(leaderboard_rows(summary)).to_csv(artifacts / "leaderboard.csv", index=False)
+            (artifacts / "summary.json").write_text(json.dumps(summary | {"trials": len(summary["trials"])}, indent=1))
+            for report in outbox.glob("report.html"):
+                self.client.log_artifact(run_id, str(report))
+                report.unlink()
+            if (outbox / "model").is_dir():
+                log_model(self.client, self.experiment, run_id, outbox / "model", move=True)
+        return run_id
+
+
+@lru_cache(maxsize=1)
+def _runs(path: Path, search_id: str, uri: str | None) -> Runs:
+    return Runs(path, uri)
+
+
+def send(path: Path, search_id: str, uri: str | None, summary: bool) -> None:
+    """What the tracker's process runs."""
+    try:
+        runs = _runs(path, search_id, uri)
+        runs.send_summary() if summary else runs.send_trials()
+    except Exception as error:
+        _runs.cache_clear()
+        raise SearchError(location.redacted(" ".join(str(error).split()), uri)) from None

@@ -1,0 +1,83 @@
+"""The MLflow UI, on loopback and on the right store."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import psutil
+
+from autostack.errors import InputError, SearchError
+from autostack.tracking import location
+
+HOST = "127.0.0.1"
+DEFAULT_PORT = 5000
+
+
+def trials_page(server: str, experiment: str, maximise: bool) -> str:
+    columns = [
+        "metrics.`score`",
+        "metrics.`latency_ms`",
+        *(f"params.`{name}`" for name in ("meta", "folds", "passthrough", "levels", "models")),
+    ]
+    view = {
+        "workflowType": "machine_learning",
+        "orderByKey": "metrics.`score`",
+        "orderByAsc": str(not maximise).lower(),
+        "selectedColumns": ",".join(columns),
+    }
+    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{urlencode(view, quote_via=quote)}"
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def free_port(wanted: int | None) -> int:
+    for port in [wanted] if wanted else range(DEFAULT_PORT, DEFAULT_PORT + 100):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise InputError(f"Port {wanted or DEFAULT_PORT} is in use. Choose another with --port.")
+
+
+@contextmanager
+def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """Yield the server's process once it answers."""
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+        "--no-serve-artifacts",
+    ]
+    # The store goes through the environment, which keeps a password out of the process list.
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": uri or location.local_uri(root),
+        "MLFLOW_DEFAULT_ARTIFACT_ROOT": location.artifact_root(root),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    server = psutil.Popen(
+        command, env=location.ENVIRONMENT | os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    try:
+        while not _answers(port):
+            if server.poll() is not None:
+                raise SearchError(f"The MLflow UI did not start. To see why, run: mlflow server --port {port}")
+            time.sleep(0.1)
+        yield server
+    finally:
+        with suppress(psutil.Error):
+            for process in [*server.children(recursive=True), server]:
+                process.kill()

@@ -1,0 +1,89 @@
+"""Predictions as files."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from autostack.data.cells import parse_numbers
+from autostack.data.reading import PARQUET, WORKBOOKS, Table, read_chunks, read_table
+from autostack.errors import InputError, log
+from autostack.files import replacing
+from autostack.learners.base import Array
+from autostack.stack.export import load
+from autostack.stack.fitted import FittedStack
+
+if TYPE_CHECKING:
+    from autostack.workflow.project import Project
+
+
+def prediction_frame(stack: FittedStack, ids: pd.DataFrame, outputs: Array, proba: bool) -> pd.DataFrame:
+    task = stack.task
+    answers = (
+        np.array(task.spellings, dtype=object)[stack.decision.labels(outputs)]
+        if task.classifies
+        else stack.answers(outputs)
+    )
+    parts = [ids, pd.DataFrame({task.target: answers})]
+    return pd.concat([*parts, pd.DataFrame(outputs, columns=task.column_names())] if proba else parts, axis=1)
+
+
+def write_frames(frames: Iterable[pd.DataFrame], path: Path) -> int:
+    """Write CSV, TSV or Parquet by the file's ending, whole or not at all. Returns the number of rows."""
+    suffixes, rows = [suffix.lower() for suffix in path.suffixes], 0
+    if path.is_dir() or path.suffix.lower() in WORKBOOKS:
+        raise InputError(f"Cannot write {path}. Name a file that ends in .csv, .tsv or .parquet.")
+    with replacing(path) as draft:
+        if path.suffix.lower() not in PARQUET:
+            for frame in frames:
+                frame.to_csv(draft, sep="\t" if ".tsv" in suffixes else ",", index=False, header=not rows, mode="a")
+                rows += len(frame)
+            return rows
+        import pyarrow.parquet
+
+        tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        first = next(tables)
+        with pyarrow.parquet.ParquetWriter(draft, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table.cast(first.schema))
+                rows += len(table)
+        return rows + len(first)
+
+
+def predict_file(export: Path, data: Path, out: Path, proba: bool, external: Mapping[str, Any], trust: bool) -> int:
+    if out.exists() and data.exists() and out.samefile(data):
+        raise InputError(f"--out would overwrite the input {data}. Choose another file.")
+    stack = load(export, trust)
+    if proba and not stack.task.classifies:
+        raise InputError("--proba needs a classifier, and this export predicts numbers. Leave it out.")
+    # Predictions made elsewhere are aligned with the whole file.
+    tables = [read_table(data)] if stack.external else read_chunks(data)
+    return write_frames(
+        (prediction_frame(stack, stack.schema.ids(table), stack.outputs(table, external), proba) for table in tables),
+        out,
+    )
+
+
+def predict_test(
+    stack: FittedStack, project: "Project", test: Table, external: Mapping[str, Any], folder: Path
+) -> dict[str, Any]:
+    """Write the winner's predictions for the test rows, and score them if their targets are there."""
+    task, metric, outputs = stack.task, project.problem.metric, stack.outputs(test, external)
+    file = folder / "test-predictions.csv"
+    write_frames([prediction_frame(stack, stack.schema.ids(test), outputs, task.classifies)], file)
+    result: dict[str, Any] = {"predictions": file.as_posix(), "rows": len(outputs), "score": None}
+    if target := test.find(task.target):
+        y = task.encode(test.frame[target], test.decimal)
+        known = y >= 0 if task.classifies else ~np.isnan(y)
+        weight = project.options["weight"] and test.find(project.options["weight"])
+        weights = np.nan_to_num(parse_numbers(test.frame[weight], test.decimal)[0])[known] if weight else None
+        if known.any():
+            predicted = stack.decision.labels(outputs) if metric.needs == "labels" else outputs
+            score = metric.score(task, y[known].astype(project.problem.dataset.y.dtype), predicted[known], weights)
+            result["score"] = score if np.isfinite(score) else None
+        if known.any() and not known.all():
+            log.warning(f"{(~known).sum():,} test row(s) with a blank or unseen target are not in the test score.")
+    return result

@@ -1,0 +1,52 @@
+"""Sending a stored search to MLflow outside a run: sync, the UI, the report and the registry."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import Timeout
+
+from autostack.errors import SearchError
+from autostack.files import replacing
+from autostack.search.store import SearchFolder
+from autostack.tracking import location
+from autostack.tracking.model import log_model, register
+from autostack.tracking.runs import Runs
+from autostack.workflow.upkeep import search_lock
+
+
+@contextmanager
+def _synced(folder: SearchFolder, uri: str | None) -> Iterator[tuple[Runs, str | None]]:
+    """The search's runs and its summary run's id. A running search sends its own, and has no summary yet."""
+    try:
+        with ExitStack() as held:
+            try:
+                held.enter_context(search_lock(folder.path).acquire(timeout=0))
+                running = False
+            except Timeout:
+                running = True
+            runs = Runs(folder.path, uri)
+            yield runs, None if running else runs.send_summary()
+    except Exception as error:
+        reason = location.redacted(" ".join(str(error).split()), uri)[:300]
+        raise SearchError(f"MLflow could not be updated: {reason}") from None
+
+
+def sync(folder: SearchFolder, uri: str | None) -> str:
+    """Send whatever MLflow lacks, and return the experiment's id."""
+    with _synced(folder, uri) as (runs, _):
+        return runs.experiment
+
+
+def attach_report(folder: SearchFolder, report: Path) -> None:
+    """It replaces the summary run's shorter report at the next sync, which `autostack ui` does."""
+    with replacing(folder.path / "outbox" / "report.html") as draft:
+        shutil.copyfile(report, draft)
+
+
+def register_export(folder: SearchFolder, uri: str | None, export: Path, name: str) -> str:
+    with _synced(folder, uri) as (runs, run_id):
+        if run_id is None:
+            raise SearchError("the search is still running")
+        return register(runs.client, log_model(runs.client, runs.experiment, run_id, export), run_id, name)
