@@ -61,7 +61,9 @@ class Settings:
     weight: str | None = _option("COL", "Sample weights.")
     test: Any = _option("FILE", "Predict this file with the winner; score it if it has the target.", defines=False)
     models: Any = _option("A,B", "Base learners: families, presets, default or module:object.", many=True)
-    metas: Any = _option("A,B", "Meta-learners: pool, greedy, linear, forest, lightgbm or module:object.", many=True)
+    metas: Any = _option(
+        "A,B", "Meta-learners: blend, pool, greedy, linear, lightgbm, forest or module:object.", many=True
+    )
     folds: Any = _option("3,5,10", "Fold counts to search.", kind=int, within=(2, 50), many=True)
     levels: Any = _option("2,3,4", "Stack depths to search; 2 is base and meta.", kind=int, within=(2, 4), many=True)
     external: Any = _option("NAME=FILE", "OOF predictions made elsewhere, as a member. Repeatable.", many=True)

@@ -17,7 +17,7 @@ from autostack.data.task import Task, infer_task
 from autostack.errors import InputError, log
 from autostack.settings import Settings
 
-MIN_ROWS = 10
+MIN_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Problem:
 
 def prepare(table: Table, settings: Settings, keeps_raw: bool = False) -> Problem:
     check_size(*table.frame.shape)
+    _check_enough(len(table.frame))
     if settings.target is None:
         raise InputError(f"Name the column to predict, as in --target {table.frame.columns[-1]!r}.")
     target = table.require(settings.target)
@@ -65,7 +66,7 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False) -> Proble
     if target in roles.values():
         raise InputError(f"{target!r} is the target, so it cannot also set the folds or the weights.")
     named = builtin_metric(settings.metric)
-    wanted = settings.task or (named and ("regression" if named.needs == "values" else "classification"))
+    wanted = settings.task or (None if named is None else "regression" if named.needs == "values" else "classification")
     task, y = infer_task(table.frame[target], wanted, table.typed, table.decimal)
     weights = _weights(table, roles["weight"], ~np.isnan(y)) if "weight" in roles else None
     kept = _usable_rows(y, weights)
@@ -87,6 +88,13 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False) -> Proble
     return Problem(dataset, schema, metric, features.frame[schema.identifiers].set_axis(kept), len(table.frame), leaks)
 
 
+def _check_enough(rows: int) -> None:
+    if rows < MIN_ROWS:
+        raise InputError(
+            f"A search needs at least {MIN_ROWS} rows with a target, and this table gives {rows} sample(s)."
+        )
+
+
 def _usable_rows(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     usable = ~np.isnan(y)
     if not usable.all():
@@ -95,10 +103,9 @@ def _usable_rows(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         if (weights[usable] == 0).any():
             log.warning(f"{(weights[usable] == 0).sum():,} row(s) with a weight of zero were left out.")
         usable &= weights > 0
-    if usable.sum() < MIN_ROWS:
-        raise InputError(f"A search needs at least {MIN_ROWS} rows with a target; there are {usable.sum()} samples.")
     if np.ptp(y[usable]) == 0:
         raise InputError("The rows with a weight above zero have one class or value only.")
+    _check_enough(usable.sum())
     return np.flatnonzero(usable)
 
 

@@ -206,7 +206,7 @@ def _body(grid: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
     if len(overlong) or not pd.api.types.is_integer_dtype(grid.index):
         row = grid.index[overlong[0]] + 1 if len(overlong) else 1
         raise InputError(f"Row {row} of {path} has more cells than the header. Quote cells that hold the separator.")
-    keep = lengths.any(axis=1)
+    keep = lengths.sum(axis=1) > 0
     for row in np.flatnonzero((grid.iloc[:, 0] == header[0]).to_numpy(dtype=bool, na_value=False)):
         keep[row] &= grid.iloc[row, : len(header)].tolist() != header
     used = [number for number, name in enumerate(header) if name.strip() or lengths[:, number].any()]

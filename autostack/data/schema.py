@@ -12,7 +12,7 @@ from autostack.data.cells import TEXT, category_key, is_numeric, parse_dates, pa
 from autostack.data.reading import Table
 from autostack.errors import InputError, listed, log
 
-DATE_PARTS = ("time", "year", "month", "day", "dayofweek", "dayofyear", "hour")
+DATE_PARTS = ("time", "year", "month", "day", "day_of_week", "day_of_year", "hour")
 HASHED_WORDS = 2**18
 LARGEST = 1e30  # leaves room for arithmetic in float32
 

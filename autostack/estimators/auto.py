@@ -96,12 +96,13 @@ class _AutoStack(BaseEstimator):
                 column = name if role == "target" and isinstance(name, str) else role
                 while column in frame:
                     column += "_"
-                frame, settings = frame.assign(**{column: np.asarray(values)}), replace(settings, **{role: column})
+                frame[column] = np.asarray(values)
+                setattr(settings, role, column)
 
         with tempfile.TemporaryDirectory(prefix="autostack-", ignore_cleanup_errors=True) as scratch:
             progress = SearchProgress(Console(stderr=True, highlight=False) if verbose else None)
             caller = Caller(ROOT if tracked else Path(scratch), "api", started, progress, tracked, renames=True)
-            outcome = run_search(replace(table, frame=frame), settings, caller)
+            outcome = run_search(replace(table, frame=frame), replace(settings), caller)
         assembly, problem, self._package = outcome.assembly, outcome.assembly.project.problem, outcome.package
         self.stack_, self.summary_ = outcome.package.stack, outcome.summary
         self.stack_.schema.inputs = list(table.frame.columns)

@@ -85,10 +85,10 @@ def cross_fit(
         fits = Parallel(n_jobs, verbose=verbose, return_as="generator")(
             delayed(_fit)(learners[name], data, splits[fold]) for name, fold in missing
         )
-        for (name, fold), result in zip(missing, fits, strict=True):
-            done[name, fold] = result
+        for (name, fold), (fit, model) in zip(missing, fits, strict=True):
+            done[name, fold] = fit, model
             if cache:
-                cache.write(block[name], fold, pack(*result, np.float64))
+                cache.write(block[name], fold, pack(fit, model, np.float64))
     results = {}
     for name in learners:
         folds = [done[name, fold] for fold in range(len(splits))]

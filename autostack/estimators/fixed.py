@@ -138,12 +138,8 @@ class _Stack(TransformerMixin, BaseEstimator):
         return levels
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        if (
-            (isinstance(X, list | tuple)
-            and X
-            and isinstance(X[0], str | dict))
-            or (getattr(X, "ndim", 2) == 1
-            and X.dtype.kind in "OU")
+        if (isinstance(X, list | tuple) and X and isinstance(X[0], str | dict)) or (
+            getattr(X, "ndim", 2) == 1 and X.dtype.kind in "OU"
         ):
             return X  # documents, for members that vectorise them
         X = checked_rows(self, X, reset, sparse=True)

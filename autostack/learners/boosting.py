@@ -110,8 +110,13 @@ def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **param
 
     def held_out() -> Array:
         # The booster keeps running predictions for its validation rows, and shows them to a metric.
-        seen = []
-        booster.eval_valid(lambda predictions, _: (seen.append(predictions.copy()), ("", 0.0, False))[1])
+        seen: list[Array] = []
+
+        def note(predictions: Array, _: Any) -> tuple[str, float, bool]:
+            seen.append(predictions.copy())
+            return "", 0.0, False
+
+        booster.eval_valid(note)
         predictions = seen[0].reshape(len(monitor.x), -1)
         return np.hstack([1 - predictions, predictions]) if lesson.task.width == 2 else predictions
 

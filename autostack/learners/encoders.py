@@ -150,7 +150,7 @@ class Ramps:
     def fit(cls, data: Dataset, most: int) -> "Ramps":
         columns = numeric_columns(data)
         pieces = int(np.clip(400 // max(len(columns), 1), 0, min(most, len(data.y) // 20)))
-        spans = []
+        spans: list[tuple[int, float, float]] = []
         for column, values in zip(columns, sampled(data, columns).T, strict=True):
             values = values[~np.isnan(values)]
             if pieces > 1 and len(np.unique(values)) > 2:

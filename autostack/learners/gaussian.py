@@ -1,6 +1,7 @@
 """A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Kernel:
 def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Kernel:
     """Adam on the marginal likelihood of small batches, each part neighbourhoods and part random rows."""
     lesson = lesson.take(lesson.splitter.sample(20_000))
-    x, targets = lesson.x, _centred(lesson)[0]
+    x, targets, weights = lesson.x, _centred(lesson)[0], lesson.row_weights
     random, columns = np.random.default_rng(lesson.seed), x.shape[1]
     spread = np.float32(1 / np.sqrt(x.var(axis=0).sum() + 1e-6))
     # Log scale per column, log overall scale, smoothness logit, log linear variance, log noise; then the mixing.
@@ -58,11 +59,11 @@ def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: f
     for step in range(1, steps + 1):
         kernel, scales = unpack()
         batch = _batch(x, kernel, random)
-        by_stretch, by_others = _gradient(kernel, x[batch], targets[batch])
+        by_stretch, by_others = _gradient(kernel, x[batch], targets[batch], weights[batch])
         by_scale = (by_stretch * kernel.stretch).reshape(columns, -1).sum(axis=1)
         by_mixing = (by_stretch * scales[:, None]).ravel() if rotate else []
         gradient = np.concatenate([by_scale, [by_scale.sum()], by_others, by_mixing])
-        # Priors keep the columns alike until the rows say otherwise.
+        # Priors keep the columns alike until the rows say otherwise. Class indicators are weaker evidence.
         share = prior * (30 if lesson.task.classifies else 4) * len(batch) / len(x)
         gradient[:columns] += share * theta[:columns]
         gradient[columns + 4 :] += share * columns * theta[columns + 4 :]
@@ -75,7 +76,7 @@ def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: f
 
 def _centred(lesson: Lesson) -> tuple[Array, Array]:
     targets = lesson.targets.astype(np.float32)
-    centre = targets.mean(axis=0)
+    centre = np.average(targets, axis=0, weights=lesson.weights).astype(np.float32)
     return targets - centre, centre
 
 
@@ -100,7 +101,7 @@ def _solve(covariance: Array, targets: Array) -> tuple[Array, Array]:
     return inverse_root, inverse_root.T @ (inverse_root @ targets)
 
 
-def _gradient(kernel: Kernel, x: Array, targets: Array) -> tuple[Array, Array]:
+def _gradient(kernel: Kernel, x: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
     z, smooth = kernel.project(x), kernel.smoothness
     squares = squared_distances(z, z)
     np.fill_diagonal(squares, 0)
@@ -108,7 +109,7 @@ def _gradient(kernel: Kernel, x: Array, targets: Array) -> tuple[Array, Array]:
     decay = np.exp(-distances)
     smooth_part, linear_part = decay * (distances + squares / 3), kernel.linear * (x @ x.T)
     covariance = decay + smooth * smooth_part + linear_part
-    covariance.flat[:: len(x) + 1] += kernel.noise
+    covariance.flat[:: len(x) + 1] += kernel.noise / weights
     inverse_root, dual = _solve(covariance, targets)
     signal = float((dual * targets).mean()) + 1e-12
     by_covariance = 0.5 * (inverse_root.T @ inverse_root - (dual / (signal * targets.shape[1])) @ dual.T)
@@ -117,7 +118,7 @@ def _gradient(kernel: Kernel, x: Array, targets: Array) -> tuple[Array, Array]:
     others = [
         np.vdot(by_covariance, smooth_part) * smooth * (1 - smooth),
         np.vdot(by_covariance, linear_part),
-        np.trace(by_covariance) * kernel.noise,
+        by_covariance.diagonal() @ (kernel.noise / weights),
     ]
     return x.T @ by_z if kernel.stretch.ndim == 2 else (x * by_z).sum(axis=0), np.array(others)
 
@@ -168,13 +169,14 @@ def fit_process(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: fl
         # The cell's own rows, then those nearest to its border.
         beyond = np.sqrt(distances[:, cell]) - np.sqrt(distances.min(axis=1))
         rows = np.argsort(beyond, kind="stable")[: EXACT_ROWS if len(centres) == 1 else CELL_ROWS]
-        covariance = in_batches(lambda part, seen=z[rows]: kernel.matern(part, seen), z[rows], len(rows))
+        covariance = in_batches(partial(kernel.matern, b=z[rows]), z[rows], len(rows))
         covariance += (kernel.linear * x[rows]) @ x[rows].T
         covariance.flat[:: len(rows) + 1] += kernel.noise / weights[rows]
         inverse_root, dual = _solve(covariance, targets[rows])
+        precisions = np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
         process.cells.append((rows.astype(np.int32), dual))
         own = homes[rows] == cell
-        left_out[rows[own]] = (targets[rows] - dual / np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None])[own]
+        left_out[rows[own]] = (targets[rows] - dual / precisions)[own]
     if lesson.task.classifies:
         process.calibration = fit_log_linear(_class_scores(left_out + offset), lesson.y, weights, 0.05)
     return process

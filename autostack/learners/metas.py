@@ -15,7 +15,7 @@ from autostack.learners.own import fit_estimator, output_method
 from autostack.learners.pool import fit_least_error, fit_log_linear
 
 PASSTHROUGH = ("scaled", "one_hot", "large_means", "topics")
-FLOOR = 0.003  # keeps one member's confident miss from vetoing a class
+FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
 
 
 def _by_member(x: Array, members: int, width: int) -> Array:
@@ -41,11 +41,24 @@ class Weighted:
         return softmax(self.scores(x)) if self.log_linear else self.scores(x)
 
 
+def _steady_weights(lesson: Lesson, values: Array) -> Array:
+    """A few rows on which regressors disagree wildly would decide the weights, so those count less.
+
+    The disagreement does not depend on a row's target, so this does not bias the fit.
+    """
+    if lesson.task.classifies or len(values) < 3:
+        return lesson.row_weights
+    better = np.argsort(((values[:, :, 0] - lesson.y) ** 2) @ lesson.row_weights)[: 2 * len(values) // 3]
+    disagreement = values[better, :, 0].var(axis=0) + 1e-12
+    return lesson.row_weights * np.minimum(1, 2.25 * disagreement.mean() / disagreement)
+
+
 def fit_pool(lesson: Lesson, members: int) -> Weighted:
-    values, weights = _by_member(lesson.x, members, lesson.task.width), lesson.row_weights
+    values = _by_member(lesson.x, members, lesson.task.width)
+    weights = _steady_weights(lesson, values)
     if lesson.task.classifies:
-        return Weighted(*fit_log_linear(np.log(values + FLOOR, order="C"), lesson.y, weights, 2.0), log_linear=True)
-    return Weighted(*fit_least_error(values, lesson.y, weights, 10.0, lesson.task.loss != "squared"))
+        return Weighted(*fit_log_linear(np.log(values + FLOOR, order="C"), lesson.y, weights, 20.0), log_linear=True)
+    return Weighted(*fit_least_error(values, lesson.y, weights, 30.0, lesson.task.loss != "squared"))
 
 
 def fit_greedy(lesson: Lesson, members: int, picks: int = 25) -> Weighted:
@@ -54,7 +67,7 @@ def fit_greedy(lesson: Lesson, members: int, picks: int = 25) -> Weighted:
     values = _by_member(lesson.x, members, task.width)
     if task.classifies:  # only the true class's column matters
         values, y = values[:, np.arange(len(y)), y, None], np.zeros_like(y)
-    total, counts, weights = np.zeros(values.shape[1:]), np.zeros(members), lesson.row_weights
+    total, counts, weights = np.zeros(values.shape[1:]), np.zeros(members), _steady_weights(lesson, values)
     best, best_counts = np.inf, counts
     for pick in range(1, picks + 1):
         losses = task.errors(y, (total + values) / pick) @ weights
@@ -67,11 +80,34 @@ def fit_greedy(lesson: Lesson, members: int, picks: int = 25) -> Weighted:
 
 
 @dataclass
+class Blend:
+    """The pool sharpens, and the greedy average survives a confident miss. Their mean beats either."""
+
+    pool: Weighted
+    greedy: Weighted
+
+    @property
+    def weights(self) -> Array:
+        return (self.pool.weights + self.greedy.weights) / 2
+
+    def predict(self, x: Array) -> Array:
+        return (self.pool.predict(x) + self.greedy.predict(x)) / 2
+
+
+def fit_blend(lesson: Lesson, members: int) -> Blend:
+    return Blend(fit_pool(lesson, members), fit_greedy(lesson, members))
+
+
+@dataclass
 class Corrected:
     """The pool, and a few boosting rounds on what it misses."""
 
     pool: Weighted
     correction: LightGBM
+
+    @property
+    def weights(self) -> Array:
+        return self.pool.weights
 
     def predict(self, x: Array) -> Array:
         scores = _boosting_scores(self.pool, x)
@@ -135,6 +171,7 @@ class Meta:
 METAS = {
     meta.name: meta
     for meta in (
+        Meta("blend", fit_blend, False, 0.4),
         Meta("pool", fit_pool, False, 0.3),
         Meta("greedy", fit_greedy, False, 0.3),
         Meta("linear", _fit_linear, True, 0.6),
@@ -151,8 +188,8 @@ def own_meta(name: str, estimator: Any) -> Meta:
 
 def member_weights(models: Sequence[Any]) -> Array | None:
     """The members' mean weights in fitted meta-learners; None if they have no such thing."""
-    weights = []
+    weights: list[Any] = []
     for model in models:
         model = getattr(model, "model", model)
-        weights.append(getattr(getattr(model, "pool", model), "weights", None))
+        weights.append(getattr(model, "weights", None))
     return None if any(each is None for each in weights) else np.mean(weights, axis=0)

@@ -59,7 +59,16 @@ def _orthogonalised(matrix: Array) -> Array:
 
 
 class _Training:
-    def __init__(self, lesson: Lesson, sizes: list[int], rate: float, decay: float, dropout: float, noise: float):
+    def __init__(
+        self,
+        lesson: Lesson,
+        sizes: list[int],
+        rate: float,
+        decay: float,
+        dropout: float,
+        noise: float,
+        smoothing: float,
+    ):
         self.lesson, self.rate, self.decay, self.dropout, self.noise = lesson, rate, decay, dropout, noise
         self.random = np.random.default_rng(lesson.seed)
         self.targets = lesson.task.as_columns(lesson.y).astype(np.float32)
@@ -73,6 +82,7 @@ class _Training:
         for layer in self.layers[:-1]:
             layer[:] = self.random.standard_normal(layer.shape) / np.sqrt(len(layer))
         if lesson.task.classifies:
+            self.targets += smoothing * (self.targets.mean(axis=0) - self.targets)
             self.layers[-1][-1] = np.log(self.targets.mean(axis=0) + 1e-4)
         self.average, self.updates = self.parameters.copy(), 0
         self.batch_rows = int(np.clip(len(lesson.y) // 8, 128, 512))
@@ -137,15 +147,14 @@ def fit_network(
     width: int = 128,
     depth: int = 2,
     rate: float = 0.02,
-    decay: float = 0.05,
-    dropout: float = 0.1,
+    decay: float = 0.1,
+    dropout: float = 0.0,
     noise: float = 0.0,
     steps: int = 100,
-    smoothing: float = 0.0,
+    smoothing: float = 0.02,
 ) -> Network:
     sizes = [lesson.x.shape[1], *[width] * depth, lesson.task.width]
-    training, monitor = _Training(lesson, sizes, rate, decay, dropout, noise), lesson.monitor
-    training.targets = training.targets * (1 - smoothing) + smoothing / lesson.task.width * lesson.task.classifies if lesson.task.classifies else training.targets
+    training, monitor = _Training(lesson, sizes, rate, decay, dropout, noise, smoothing), lesson.monitor
     network = Network({}, sizes, lesson.task.classifies)
     for step in monitor.run(2, int(steps * max(1.0, len(lesson.y) / 10_000) ** 0.7), 5, training.advance):
         network.snapshots[step] = training.average.astype(np.float16)

@@ -52,7 +52,7 @@ def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effor
     def cost(shape: Shape) -> float:
         return (
             0.05
-            + effort * 1e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * shape.outputs**0.2
+            + effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * shape.outputs**0.2
             + 2e-5 * shape.held
         )
 
@@ -61,22 +61,22 @@ def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effor
 
 def _network(name: str, view: tuple[str, ...], promise: float, effort: float, **params: Any) -> Learner:
     def cost(shape: Shape) -> float:
-        return effort * 0.02 * shape.rows**0.4 * (1 + shape.dense_columns / 300) * max(1, shape.rows / 10_000) ** 0.3
+        return effort * 0.015 * shape.rows**0.4 * (1 + shape.dense_columns / 300) * max(1, shape.rows / 10_000) ** 0.3
 
     return Learner(name, "mlp", fit_network, view, params, cost, promise, most_rows=200_000, staged=True)
 
 
 def _process_cost(shape: Shape) -> float:
     solve = 4e-8 * shape.rows**2 if shape.rows <= EXACT_ROWS else 1.2e-4 * shape.rows
-    return (0.12 + solve + 1e-5 * shape.held) * (1 + shape.columns / 300)
+    return 0.55 * (0.12 + solve + 1e-5 * shape.held) * (1 + shape.columns / 300)
 
 
 def _svm_cost(shape: Shape) -> float:
-    return 0.01 + 4e-10 * shape.rows * (shape.rows + shape.held / 4) * (30 + shape.dense_columns)
+    return 0.01 + 2e-10 * shape.rows * (shape.rows + shape.held / 4) * (30 + shape.dense_columns)
 
 
 def _neighbours_cost(shape: Shape) -> float:
-    return 0.01 + 5e-9 * shape.rows * shape.held * (1 + shape.dense_columns / 100)
+    return 0.005 + 3e-9 * shape.rows * shape.held * (1 + shape.dense_columns / 100)
 
 
 def _vicinity_cost(shape: Shape) -> float:
@@ -100,41 +100,49 @@ def _linear(name: str, view: tuple[str, ...], promise: float, effort: float) -> 
 
 
 def _presets() -> Iterator[Learner]:
+    """After the name and the view come the promise and, where presets of a family differ in it, the effort."""
     extra, bagged = {"extra_trees": True}, {"bagging_fraction": 0.8}
-    yield _lightgbm("lightgbm", NATIVE, 2.0, 1.0, 0.06, 24, 10, 0.5, **bagged)
-    yield _lightgbm("lightgbm_shallow", ORDINAL, 1.0, 1.0, 0.08, 5, 5, 0.4, **bagged)
-    yield _lightgbm("lightgbm_extra", ORDINAL, 1.0, 1.5, 0.06, 32, 3, 0.6, **extra)
-    yield _lightgbm("lightgbm_generated", GENERATED, 1.5, 1.0, 0.05, 16, 10, 0.3, **bagged)
-    yield _lightgbm("lightgbm_generated_extra", GENERATED, 1.0, 1.5, 0.05, 32, 5, 0.4, **extra)
-    yield _lightgbm("lightgbm_deep", NATIVE, 0.5, 3.0, 0.03, 96, 5, 0.4, **bagged)
-    yield _lightgbm("lightgbm_stumps", ORDINAL, 0.5, 1.0, 0.15, 3, 10, 0.5)
-    vicinity = _lightgbm("lightgbm_vicinity", (*ORDINAL, "vicinity"), 1.2, 1.0, 0.05, 12, 10, 0.4, **bagged, **extra)
-    yield replace(vicinity, cost=_vicinity_cost, most_rows=20_000)
-    yield _forest("extra_trees", "extra_trees", ORDINAL, 0.8, 0.5, extra=True, share=0.5)
-    yield _forest("extra_trees_axes", "extra_trees", (*ORDINAL, "axes"), 0.6, 0.7, extra=True, share=0.4)
-    yield _forest("random_forest", "random_forest", ORDINAL, 0.3, 1.0, extra=False, share=0.33)
-    yield _network("mlp", DENSE, 1.5, 1.0, rate=0.01, decay=0.2, dropout=0.05)
-    yield _network("mlp_curves", CURVES, 1.2, 1.5, rate=0.01, decay=0.3)
-    yield _network("mlp_curves_deep", CURVES, 1.2, 1.5, rate=0.01, decay=0.1, depth=3, width=96, dropout=0.0, smoothing=0.02)
-    yield _network("mlp_deep", NARROW, 1.0, 2.0, rate=0.02, depth=3, width=96, dropout=0.0, decay=0.1, smoothing=0.02)
-    yield _network("mlp_noisy", RANGED, 0.8, 1.5, noise=0.2, dropout=0.1, decay=0.2, smoothing=0.02)
-    yield _process("gaussian_process", NARROW, 1.8, steps=60, prior=0.5)
-    yield _process("gaussian_process_dense", DENSE, 1.8)
-    yield _process("gaussian_process_curves", ("ramps", "one_hot", "ranged", *_LARGE), 1.0, steps=25, prior=3)
-    yield _process("gaussian_process_rotated", NARROW, 1.0, rotate=True, prior=0.1)
-    yield _process("gaussian_process_even", RANGED, 0.7, prior=3)
-    yield _lightgbm("lightgbm_linear", NARROW, 1.0, 1.0, 0.08, 6, 20, 0.5, linear_tree=True, linear_lambda=10.0, extra_trees=True)
-    yield _lightgbm("lightgbm_cautious", GENERATED, 1.0, 1.0, 0.1, 6, 3, 0.15, lambda_l2=3.0, extra_trees=True, bagging_fraction=0.7)
-    yield _forest("extra_trees_generated", "extra_trees", (*GENERATED, "vicinity"), 0.6, 0.7, extra=True, share=0.3)
-    yield _svm("svm", RANGED, 0.7, 8.0, 1.0)
-    yield _svm("svm_wide", DENSE, 0.3, 2.0, 4.0)
-    yield _svm("svm_narrow", NARROW, 0.4, 3.0, 0.25)
-    yield Learner("knn", "knn", fit_neighbours, RANGED, {"count": 16}, _neighbours_cost, 0.3, 20_000, random=False)
-    yield _linear("linear", ("scaled", "one_hot", "large_means", "words"), 0.6, 1.0)
-    yield _linear("linear_additive", CURVES, 0.8, 3.0)
-    yield Learner(
-        "naive_bayes", "naive_bayes", fit_naive_bayes, NARROW, {}, _linear_cost(0.3), 0.05, 200_000, random=False
+    yield _lightgbm("lightgbm", NATIVE, 1.3, 1.0, 0.06, 24, 10, 0.5, **bagged)
+    yield _lightgbm("lightgbm_shallow", ORDINAL, 1.5, 0.6, 0.08, 5, 5, 0.4, **bagged)
+    yield _lightgbm("lightgbm_cautious", GENERATED, 3.0, 0.6, 0.1, 6, 3, 0.15, lambda_l2=3.0, **bagged, **extra)
+    yield _lightgbm("lightgbm_generated", GENERATED, 2.5, 0.7, 0.05, 16, 10, 0.3, **bagged)
+    yield _lightgbm("lightgbm_generated_extra", GENERATED, 1.0, 0.9, 0.05, 32, 5, 0.4, **extra)
+    yield _lightgbm("lightgbm_stumps", ORDINAL, 0.6, 0.4, 0.15, 3, 10, 0.5)
+    yield _lightgbm("lightgbm_extra", ORDINAL, 0.4, 1.3, 0.06, 32, 3, 0.6, **extra)
+    yield _lightgbm("lightgbm_deep", NATIVE, 0.4, 2.5, 0.03, 96, 5, 0.4, **bagged)
+    leaves = {"linear_tree": True, "linear_lambda": 10.0}
+    yield replace(
+        _lightgbm("lightgbm_linear", NARROW, 1.0, 1.3, 0.08, 6, 20, 0.5, **leaves, **extra), most_rows=200_000
     )
+    vicinity = _lightgbm("lightgbm_vicinity", (*ORDINAL, "vicinity"), 2.0, 1.0, 0.05, 12, 10, 0.4, **bagged, **extra)
+    yield replace(vicinity, cost=_vicinity_cost, most_rows=20_000)
+
+    yield _process("gaussian_process", NARROW, 2.5, steps=60, prior=0.5)
+    yield _process("gaussian_process_curves", ("ramps", "one_hot", "ranged", *_LARGE), 2.5, steps=25, prior=3)
+    yield _process("gaussian_process_even", RANGED, 1.3, prior=3)
+    yield _process("gaussian_process_axes", ("ranged", "small_means", "axes", *_LARGE), 1.0, prior=2)
+    yield _process("gaussian_process_bends", ("ramps", *NARROW), 0.8, steps=60, prior=0.3)
+    yield _process("gaussian_process_rotated", NARROW, 0.6, rotate=True, prior=0.1)
+    yield _process("gaussian_process_dense", DENSE, 0.5)
+
+    yield _network("mlp", DENSE, 0.5, 1.2, rate=0.01, decay=0.2, dropout=0.05, smoothing=0.0)
+    yield _network("mlp_deep", NARROW, 0.9, 1.0, depth=3, width=96)
+    yield _network("mlp_curves", CURVES, 0.7, 1.5, rate=0.01, decay=0.3, dropout=0.1, smoothing=0.0)
+    yield _network("mlp_curves_deep", CURVES, 1.2, 1.2, rate=0.01, depth=3, width=96)
+    yield _network("mlp_noisy", RANGED, 0.6, 2.5, depth=3, width=128, noise=0.1, decay=0.3, smoothing=0.05)
+
+    yield _forest("extra_trees", "extra_trees", ORDINAL, 0.45, 0.6, extra=True, share=0.5)
+    yield _forest("extra_trees_axes", "extra_trees", (*ORDINAL, "axes"), 0.35, 0.8, extra=True, share=0.4)
+    yield _forest("random_forest", "random_forest", ORDINAL, 0.2, 1.0, extra=False, share=0.33)
+    yield _svm("svm", RANGED, 0.2, 8.0, 1.0)
+    yield _svm("svm_wide", DENSE, 0.3, 2.0, 4.0)
+    yield Learner("knn", "knn", fit_neighbours, RANGED, {"count": 16}, _neighbours_cost, 0.15, 20_000, random=False)
+    yield _linear("linear", ("scaled", "one_hot", "large_means", "words"), 0.5, 1.0)
+    yield _linear("linear_additive", CURVES, 0.5, 2.0)
+    yield Learner(
+        "naive_bayes", "naive_bayes", fit_naive_bayes, NARROW, {}, _linear_cost(0.3), 0.04, 200_000, random=False
+    )
+
     xgboost = {"rate": 0.05, "max_depth": 5, "subsample": 0.8, "colsample_bynode": 0.4, "min_child_weight": 0.5}
     yield Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, xgboost, _boosting_cost(2.0, 0), 0.5, staged=True)
     catboost = {"rate": 0.06, "depth": 6, "border_count": 128, "rsm": 0.5}

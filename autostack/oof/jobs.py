@@ -62,7 +62,7 @@ _memory = _Memory()
 
 def attach(path: Path | None) -> None:
     """Map the dataset's arrays from disk, so that all workers share one copy."""
-    _memory.dataset, _memory.folds = path and joblib.load(path, mmap_mode="r"), {}
+    _memory.dataset, _memory.folds = joblib.load(path, mmap_mode="r") if path else None, {}
 
 
 def run(job: Job, data: Dataset | None = None) -> bytes:

@@ -54,7 +54,7 @@ class Fold:
         train = split.train if most_rows is None else split.train[dataset.splitter.take(split.train).sample(most_rows)]
         self.training = dataset.take(train)
         self.held = dataset.take(split.held) if len(split.held) else None
-        self.encodings = Encodings(self.training, self.held and self.held.rows)
+        self.encodings = Encodings(self.training, self.held.rows if self.held else None)
 
 
 def fit_fold(

@@ -49,7 +49,7 @@ _PLAIN = {
     "autostack.learners.gaussian": {"Kernel", "Process"},
     "autostack.learners.generated": {"Arithmetic", "Axes", "Vicinity"},
     "autostack.learners.linear": {"Linear", "NaiveBayes"},
-    "autostack.learners.metas": {"Weighted", "Corrected"},
+    "autostack.learners.metas": {"Weighted", "Blend", "Corrected"},
     "autostack.learners.network": {"Network"},
     "autostack.learners.own": {"Estimator"},
     "autostack.learners.proximity": {"SupportVectors", "Neighbours"},

@@ -38,8 +38,8 @@ def canvas(
 
 
 def class_colours(count: int) -> list[Any]:
-    palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20"].colors
-    return [palette[number % len(palette)] for number in range(count)]
+    palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20"]
+    return [palette(number % palette.N) for number in range(count)]
 
 
 def as_svg(figure: Figure) -> str:

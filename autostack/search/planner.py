@@ -20,7 +20,7 @@ VARY_FOLDS_AFTER = 9  # blocks
 
 
 class Costs:
-    """Seconds for a block: a formula, corrected by the clock only when the search is timed."""
+    """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
 
     def __init__(self, data: Dataset, learners: Mapping[str, Learner], blocks: list[Block], timed: bool) -> None:
         self._learners, self._blocks, self.timed, self._forward = learners, blocks, timed, data.splitter.forward
@@ -37,15 +37,21 @@ class Costs:
         return folds * (0.01 + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
 
     def predicted(self, name: str, folds: int) -> float:
-        learner = self._learners[name]
-        timed = [block for block in self._blocks if self.timed and block.costs and block.learner in self._learners]
-        total, weights = 0.0, 1.0
-        for block in timed:
-            other = self._learners[block.learner]
-            weight = 20.0 if other is learner else 2.0 if other.family == learner.family else 0.1 * (not other.own)
-            total += weight * math.log(block.costs["seconds"] / self.nominal(other, block.folds))
-            weights += weight
+        """The formula, scaled by how far off it was for like learners."""
+        learner, total, weights = self._learners[name], 0.0, 0.3
+        for block in self._blocks:
+            if block.state == "done" and (overrun := self._overrun(block)):
+                other = self._learners[block.learner]
+                alike = 1.0 if other.family == learner.family else 0.15 if other.staged == learner.staged else 0.02
+                weight = 20.0 if other is learner else alike * (not other.own)
+                total, weights = total + weight * math.log(overrun), weights + weight
         return self.nominal(learner, folds) * math.exp(total / weights)
+
+    def _overrun(self, block: Block) -> float | None:
+        learner = self._learners[block.learner]
+        if self.timed:
+            return block.costs["seconds"] / self.nominal(learner, block.folds)
+        return 0.2 + block.step * learner.params["rate"] / 20 if block.step and learner.family == "lightgbm" else None
 
 
 @dataclass(frozen=True)

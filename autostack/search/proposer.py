@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
@@ -25,7 +26,7 @@ class Proposer:
         """`cells` is the size of one member's OOF predictions."""
         self._shelf, self._metas, self._levels, self._judge = shelf, metas, levels, judge
         self._cells, self._seed = cells, seed
-        self._plain = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
+        self._plain: dict[str, Any] = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
 
     def seconds(self, spec: StackSpec) -> float:
         """The nominal time to score a stack."""
@@ -44,6 +45,8 @@ class Proposer:
 
     def propose(self, trials: Sequence[Trial], allowance: float) -> tuple[StackSpec, str] | None:
         """An untried stack and who chose it; None when the space has run out. Costly ones wait for `allowance`."""
+        if not self._shelf.done():
+            return None
         if spec := self.urgent(trials):
             return spec, "plan"
         tried = {trial.spec for trial in trials}
@@ -55,7 +58,7 @@ class Proposer:
         return next(((spec, "plan") for spec in self._all() if spec not in tried), None)
 
     def _spec(self, models: Sequence[str], folds: int) -> StackSpec:
-        return StackSpec(tuple(models), folds, **self._plain)  # type: ignore[arg-type]
+        return StackSpec(tuple(models), folds, **self._plain)
 
     def _lead(self, trials: Sequence[Trial]) -> Trial | None:
         """The best plain stack, whose weights say which members matter."""
@@ -108,7 +111,7 @@ class Proposer:
                 yield self._spec(kept or [min(present.values(), key=lambda name: latency([name]))], folds)
 
     def _tour(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        """Each meta-learner, passthrough and depth once on the lead's members, and its best member alone."""
+        """Each meta-learner, passthrough and a third level, once, on the lead's members."""
         if not (lead := self._lead(trials)):
             return
         base = replace(lead.spec, models=tuple(lead.weights) or lead.spec.models)
@@ -126,13 +129,13 @@ class Proposer:
         """The space grows with every block, and a study's choices are fixed, so each ask has a study rebuilt for it."""
         members = {folds: self._shelf.members(folds) for folds in self._shelf.fold_counts()}
         learners = sorted({learner for present in members.values() for learner in present})
-        choices = {f"use {learner}": [True, False] for learner in learners}
+        choices: dict[str, list[Any]] = {f"use {learner}": [True, False] for learner in learners}
         choices |= {
             "folds": list(members),
             "passthrough": [False, True],
             "meta": list(self._metas),
             "levels": list(self._levels),
-        }  # type: ignore[dict-item]
+        }
         space: dict[str, BaseDistribution] = {name: CategoricalDistribution(values) for name, values in choices.items()}
         sampler = optuna.samplers.TPESampler(
             seed=(self._seed + len(trials)) % 2**32, n_startup_trials=3, multivariate=False

@@ -9,8 +9,9 @@ import numpy as np
 
 from autostack.search.trial import Trial
 
-# How many standard errors a stack must gain over the best simpler one: flexible meta-learners, then deeper stacks.
-CLEAR_WIN = {1: 1.0, 2: 2.0, 3: 2.0}
+# How many standard errors a stack must gain over the best safer one: half of the blend alone, a flexible
+# meta-learner, three levels, four levels.
+CLEAR_WIN = {1: 1.0, 2: 1.5, 3: 2.0, 4: 2.0}
 NEAR_TIE = 0.015  # of the score's own standard error
 
 
@@ -28,7 +29,7 @@ def _deviation(values: np.ndarray) -> float:
 
 
 def _complexity(trial: Trial) -> int:
-    return trial.spec.levels - 1 if trial.spec.levels > 2 else int(trial.spec.meta not in ("pool", "greedy"))
+    return trial.spec.levels if trial.spec.levels > 2 else {"blend": 0, "pool": 1, "greedy": 1}.get(trial.spec.meta, 2)
 
 
 @dataclass(frozen=True)

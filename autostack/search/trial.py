@@ -21,7 +21,7 @@ class Trial:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Trial":
-        return cls(**record | {"spec": StackSpec(**record["spec"])})
+        return cls(spec=StackSpec(**record.pop("spec")), **record)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json()}

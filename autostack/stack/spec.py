@@ -9,7 +9,7 @@ class StackSpec:
     models: tuple[str, ...]  # "mlp*3" is the mean of three seeds
     folds: int
     passthrough: bool = False
-    meta: str = "pool"
+    meta: str = "blend"
     levels: int = 2
 
     def __post_init__(self) -> None:

@@ -71,7 +71,7 @@ class Runs:
         self.client.set_terminated(run_id, status)
 
     def _log(
-        self, run_id: str, params: dict[str, Any], metrics: list[tuple[str, float, int]], tags: dict[str, Any]
+        self, run_id: str, params: dict[str, Any], metrics: list[tuple[str, Any, int]], tags: dict[str, Any]
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 

@@ -120,7 +120,7 @@ class Project:
         data = joblib.load(folder.path / "dataset")
         stored = read_versioned(folder.path / "schema.json", FORMAT)
         del stored["format"]
-        schema = Schema(**stored | {"columns": [Column(**column) for column in stored["columns"]]})
+        schema = Schema([Column(**column) for column in stored.pop("columns")], **stored)
         own = pickling.loads((folder.path / "own.pickle.zst").read_bytes())
         metric = choose_metric(own["metric"], data.task, data.y) if own["metric"] else METRICS[facts["metric"]]
         ids = pd.read_parquet(folder.path / "ids.parquet").set_index("__row__").rename_axis(None)
@@ -144,7 +144,7 @@ class Project:
         executor = (
             DaskExecutor(data, cluster)
             if cluster
-            else LocalExecutor(data, core_count(jobs), folder and folder.path / "dataset")
+            else LocalExecutor(data, core_count(jobs), folder.path / "dataset" if folder else None)
         )
         with tempfile.TemporaryDirectory(prefix="autostack-") as scratch:
             cache = FitCache(folder.root / "cache", folder.facts["id"]) if folder else FitCache(Path(scratch))

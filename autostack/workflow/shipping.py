@@ -106,7 +106,7 @@ def write_full_report(folder: SearchFolder, out: Path, features: list[str]) -> N
 
 def member_columns(stack_outputs: Mapping[str, Array], project: Project) -> pd.DataFrame:
     """A column per member, or per member and class."""
-    task, columns = project.problem.dataset.task, {}
+    task, columns = project.problem.dataset.task, dict[str, Array]()
     for member, outputs in stack_outputs.items():
         names = task.column_names(f"{member}.") if task.classifies else [member]
         columns |= dict(zip(names, task.in_user_units(outputs).T, strict=True))
