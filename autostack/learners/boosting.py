@@ -106,7 +106,7 @@ def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **param
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
     booster = _booster(lesson, {"learning_rate": rate, **params})
     if monitor.x is not None:
-        booster.add_valid(booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x))), "held")
+        booster.add_valid(booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params), "held")
 
     def held_out() -> Array:
         # The booster keeps running predictions for its validation rows, and shows them to a metric.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.learners.base import Learner
@@ -104,5 +105,5 @@ def _users_code(value: Any) -> Any:
     return [
         value.__code__,
         value.__defaults__,
-        [item for item in used if isinstance(item, followed) or hasattr(item, "shape")],
+        [item for item in used if isinstance(item, (*followed, np.ndarray))],
     ]

@@ -97,8 +97,9 @@ class Planner:
             *self._other_folds(folds, shares),
         ]
         affordable = [offer for offer in offers if offer.seconds * self._least_share(offer) <= core_seconds]
-        if not self._blocks:  # something quick first, so that a stack exists at once
-            return min(offers, key=lambda offer: offer.seconds / offer.gain**0.5).blocks
+        if not self._blocks:  # something quick and sure first, so that a stack exists at once
+            sure = [offer for offer in offers if not self._learners[offer.blocks[0].learner].own] or offers
+            return min(sure, key=lambda offer: offer.seconds / offer.gain**0.5).blocks
         if not any(block.state in ("done", "pending") for block in self._blocks):
             affordable = offers
         best = max(

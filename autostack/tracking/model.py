@@ -60,8 +60,10 @@ def log_model(client: Any, experiment: str, run_id: str, folder: Path, move: boo
 
 def register(client: Any, model_uri: str, run_id: str, name: str) -> str:
     """Add a logged model to the registry, and return its version."""
+    import mlflow
     from mlflow.exceptions import MlflowException
 
+    mlflow.set_tracking_uri(client.tracking_uri)  # the registry looks the model up through the global store
     try:
         client.create_registered_model(name)
     except MlflowException as error:
