@@ -21,6 +21,7 @@ MISSING = frozenset(
 )
 BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "y": 1, "n": 0, "t": 1, "f": 0, "wahr": 1, "falsch": 0}
 
+LEADING_ZERO = r"^\s*0\d+\s*$"
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _COMMA_DECIMAL = r"^[+-]?(\d{1,3}(\.\d{3})+|\d*),\d+(e[+-]?\d+)?$"
 _COMMA_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$"
@@ -50,7 +51,7 @@ def is_numeric(cells: pd.Series) -> bool:
 
 def folded(cells: pd.Series) -> Any:
     """Trimmed lower-case text, null where missing."""
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(cells.astype(TEXT), pa.large_string())))
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(_arrow(cells)))
     return pc.if_else(pc.is_in(text, pa.array(sorted(MISSING), pa.large_string())), None, text)
 
 
@@ -61,14 +62,29 @@ def parse_numbers(cells: pd.Series, decimal: str = ".") -> tuple[np.ndarray, np.
         return cells.to_numpy(dtype=np.float64, na_value=np.nan), none
     if cells.dtype.kind == "m":
         return cells.dt.total_seconds().to_numpy(dtype=np.float64, na_value=np.nan), none
+    if decimal == "." and (values := plain_numbers(cells)) is not None:
+        return values, none
     text = folded(cells)
-    if decimal == ".":
-        try:
-            return _floats(text), none
-        except pa.ArrowInvalid:
-            pass
     values = _spelled_numbers(text, decimal)
     return values, np.isnan(values) & pc.is_valid(text).to_numpy(zero_copy_only=False)
+
+
+def plain_numbers(cells: pd.Series, unless_codes: bool = False) -> np.ndarray | None:
+    """The quick way, for text that is all blanks and numbers as programs write them."""
+    text = _arrow(cells)
+    try:
+        values = _floats(pc.if_else(pc.equal(text, ""), None, text))
+    except pa.ArrowInvalid:
+        return None
+    return None if unless_codes and pc.any(pc.match_substring_regex(text[:5_000], LEADING_ZERO)).as_py() else values
+
+
+def text_lengths(cells: pd.Series) -> np.ndarray:
+    return pc.fill_null(pc.utf8_length(_arrow(cells)), 0).to_numpy()
+
+
+def _arrow(cells: pd.Series) -> Any:
+    return pa.array(cells.array if cells.dtype == TEXT else cells.astype(TEXT).array, pa.large_string())
 
 
 def _floats(text: Any) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from autostack.data import cells as spelling
 from autostack.data.folds import Splitter
-from autostack.data.inference import infer_schema
+from autostack.data.inference import infer_schema, with_numbers
 from autostack.data.leaks import leaking_columns
 from autostack.data.metrics import Metric, builtin_metric, choose_metric
 from autostack.data.reading import Table, check_size
@@ -79,11 +79,12 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False) -> Proble
 
     features = replace(table, frame=table.frame.drop(columns=target))
     features = features if len(kept) == len(table.frame) else features.take(kept)
-    schema = _schema(features, settings, roles)
+    parsed = with_numbers(features, [features.require(name) for name in settings.type])
+    schema = _schema(parsed, settings, roles)
     schema.keeps_raw = keeps_raw
     splitter = _splitter(features, y, roles, settings)
     weights = None if weights is None else weights[kept]
-    dataset = Dataset(schema.conform(features), y, weights, task, schema.cardinalities, splitter)
+    dataset = Dataset(schema.conform(parsed), y, weights, task, schema.cardinalities, splitter)
     leaks = leaking_columns(schema, dataset.rows, task, y)
     return Problem(dataset, schema, metric, features.frame[schema.identifiers].set_axis(kept), len(table.frame), leaks)
 

@@ -1,7 +1,9 @@
 """Deciding each column's type, once."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,19 @@ _IDENTIFIER_NAME = re.compile(
 )
 _REFERENCE_NAME = re.compile(r"(?i:(^|[\W_])(id|zip|zipcode|postcode)$)|[a-z](Id|ID)$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|hour|time|t|age)s?($|[\W_])")
+
+
+def with_numbers(table: Table, keep: Collection[str]) -> Table:
+    """The table with its plainly numeric text parsed, so that it is parsed once. Codes and `keep` stay text."""
+    if table.typed or table.decimal != ".":
+        return table
+
+    def parsed(name: str, cells: pd.Series) -> Any:
+        coded = name in keep or _IDENTIFIER_NAME.search(name) or _REFERENCE_NAME.search(name)
+        numbers = None if coded else spelling.plain_numbers(cells, unless_codes=True)
+        return cells.array if numbers is None else numbers
+
+    return replace(table, frame=pd.DataFrame({name: parsed(name, cells) for name, cells in table.frame.items()}))
 
 
 def infer_schema(table: Table, left_out: Mapping[str, str], types: Mapping[str, str]) -> Schema:
@@ -63,7 +78,7 @@ def _guess(name: str, cells: pd.Series, table: Table) -> str:
     # A few stray words among many numbers are blanks; among few, as in 0, 1, 2, 3+, they are levels.
     strays = sample[unreadable].nunique()
     numeric = unreadable.mean() <= 0.02 or (len(distinct) > 15 and (unreadable.mean() <= 1 - MOSTLY or strays <= 2))
-    if numeric and not sample.str.match(r"0\d+$").any():
+    if numeric and not sample.str.match(spelling.LEADING_ZERO).any():
         return _guess_numeric(name, cells, table)
     if not numeric and spelling.looks_like_dates(sample).mean() >= MOSTLY:
         return "date"
@@ -77,12 +92,9 @@ def _guess(name: str, cells: pd.Series, table: Table) -> str:
 
 
 def _guess_numeric(name: str, cells: pd.Series, table: Table) -> str:
-    opening = spelling.parse_numbers(cells.head(100), table.decimal)[0]
-    if not table.named or (opening[np.isfinite(opening)] % 1).any():
-        return "number"
     values = spelling.parse_numbers(cells, table.decimal)[0]
     values = values[np.isfinite(values)]
-    if len(values) < 10 or (values % 1).any():
+    if not table.named or len(values) < 10 or (values != np.rint(values)).any():
         return "number"
     variety = len(pd.unique(values)) / len(values)
     # Measurements that crowd a range this tightly would repeat; only a counter does not.

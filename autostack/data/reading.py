@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
-from autostack.data.cells import TEXT, decimal_mark
+from autostack.data.cells import TEXT, decimal_mark, text_lengths
 from autostack.errors import InputError, cause, unknown
 from autostack.settings import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_ROWS
 
@@ -137,11 +137,11 @@ def _text_chunks(path: Path) -> Iterator[Table]:
         return
     csv.field_size_limit(max(csv.field_size_limit(), 4 * SAMPLE_BYTES))
     lines = list(itertools.islice(io.StringIO(sample, newline=None), HEAD_ROWS))
-    delimiter = _delimiter("".join(lines))
+    delimiter = _delimiter("".join(lines[: 5 + SAMPLE_BYTES // 20 // max(map(len, lines))]))
     head = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     start = _header_row(head)
     check_size(0, len(head[start]))
-    decimal = decimal_mark(itertools.chain.from_iterable(head[start + 1 :]), delimiter)
+    decimal = decimal_mark(itertools.islice(itertools.chain.from_iterable(head[start + 1 :]), 20_000), delimiter)
     # One column more than the header, so that an overlong row is seen instead of shifted or cut.
     width = len(head[start]) + 1
     with pd.read_csv(
@@ -199,7 +199,7 @@ def _header_row(head: list[list[str]]) -> int:
 
 def _body(grid: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
     """The grid under its names, without empty rows, repeated headers and nameless empty columns."""
-    lengths = np.array([cells.str.len().to_numpy(dtype=np.int64, na_value=0) for _, cells in grid.items()]).T
+    lengths = np.array([text_lengths(cells) for _, cells in grid.items()]).T
     if lengths.max(initial=0) > MAX_CELL_CHARACTERS:
         raise InputError(f"{path} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Look for an unclosed quote.")
     overlong = np.flatnonzero(lengths[:, len(header) :].any(axis=1))
@@ -211,7 +211,7 @@ def _body(grid: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
         keep[row] &= grid.iloc[row, : len(header)].tolist() != header
     used = [number for number, name in enumerate(header) if name.strip() or lengths[:, number].any()]
     names = _distinct(header[number].strip() or f"Unnamed: {number}" for number in used)
-    return grid.iloc[keep, used].set_axis(names, axis=1).reset_index(drop=True)
+    return grid.iloc[slice(None) if keep.all() else keep, used].set_axis(names, axis=1).reset_index(drop=True)
 
 
 def _distinct(names: Iterable[Any]) -> list[str]:

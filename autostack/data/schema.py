@@ -70,7 +70,7 @@ class Column:
             return date_parts(times, self.levels)
         numbers, unreadable = parse_numbers(cells, decimal)
         self._report(cells, unreadable)
-        return np.where(np.abs(numbers) <= LARGEST, numbers, np.nan)[:, None]
+        return numbers[:, None]
 
     def _category_codes(self, cells: pd.Series) -> np.ndarray:
         """Unseen categories read as missing."""
@@ -113,15 +113,24 @@ class Schema:
         return np.repeat(sizes, [column.width for column in self.columns]).astype(int)
 
     def conform(self, table: Table) -> Rows:
-        cells = self.select(table)
-        values = np.empty((len(table.frame), sum(column.width for column in self.columns)), dtype=np.float32)
-        start = 0
-        for column in self.columns:
-            if column.width:
-                values[:, start : start + column.width] = column.read(cells[column.name], table.decimal)
-                start += column.width
-        texts = [cells[column.name] for column in self.columns if column.kind == "text"]
-        raw = self._typed_frame(cells, table.decimal) if self.keeps_raw else None
+        frame = self._features(table)
+        starts = np.cumsum([0, *(column.width for column in self.columns)])
+        values = np.empty((len(frame), starts[-1]), dtype=np.float32)
+        # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
+        ready = np.array(
+            [
+                column.kind == "number" and kind.kind in "iuf"
+                for column, kind in zip(self.columns, frame.dtypes, strict=True)
+            ]
+        )
+        with np.errstate(over="ignore"):
+            values[:, starts[:-1][ready]] = frame.iloc[:, ready].to_numpy(dtype=np.float32, na_value=np.nan)
+            for number in np.flatnonzero(~ready):
+                if (column := self.columns[number]).width:
+                    values[:, starts[number] : starts[number + 1]] = column.read(frame[column.name], table.decimal)
+        values[np.abs(values) > LARGEST] = np.nan
+        texts = [frame[column.name] for column in self.columns if column.kind == "text"]
+        raw = self._typed_frame(frame, table.decimal) if self.keeps_raw else None
         return Rows(values, _hashed_words(texts) if texts else None, raw)
 
     def ids(self, table: Table) -> pd.DataFrame:
@@ -129,8 +138,8 @@ class Schema:
         found = [column for name in self.identifiers if (column := table.find(name))]
         return table.frame[found].reset_index(drop=True) if found else pd.DataFrame(index=range(len(table.frame)))
 
-    def select(self, table: Table) -> dict[str, pd.Series]:
-        """The cells of each feature, matched by name."""
+    def _features(self, table: Table) -> pd.DataFrame:
+        """The features in order, matched by name."""
         frame = table.frame
         if not table.named:
             if frame.shape[1] != len(self.inputs):
@@ -139,9 +148,9 @@ class Schema:
         found = {column.name: table.find(column.name) for column in self.columns}
         if missing := [name for name, match in found.items() if match is None]:
             raise InputError(f"The new rows lack the column(s) {listed(missing)}. Add them; blank cells are fine.")
-        return {name: frame[match] for name, match in found.items()}
+        return frame[list(found.values())].set_axis(list(found), axis=1)
 
-    def _typed_frame(self, cells: dict[str, pd.Series], decimal: str) -> pd.DataFrame:
+    def _typed_frame(self, cells: pd.DataFrame, decimal: str) -> pd.DataFrame:
         def typed(column: Column, given: pd.Series) -> Any:
             if column.kind == "date":
                 return parse_dates(given, column.day_first)[0]

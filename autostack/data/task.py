@@ -100,7 +100,7 @@ def infer_task(cells: pd.Series, wanted: str | None, typed: bool, decimal: str) 
     )
     if wanted is None and numeric:
         few = distinct <= min(MOST_GUESSED_CLASSES, len(known) / 4) and not (known % 1).any()
-        codes = not spelling.is_numeric(cells) and cells.astype(spelling.TEXT).str.match(r"\s*0\d+\s*$").any()
+        codes = not spelling.is_numeric(cells) and cells.astype(spelling.TEXT).str.match(spelling.LEADING_ZERO).any()
         wanted = "classification" if distinct <= 2 or few or codes else "regression"
     if wanted == "regression":
         if not numeric and unreadable.any():

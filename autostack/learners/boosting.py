@@ -1,4 +1,4 @@
-"""Gradient boosting: LightGBM, and XGBoost and CatBoost where installed."""
+"""Gradient boosting: LightGBM, XGBoost and, where installed, CatBoost."""
 
 import re
 import time
@@ -12,12 +12,18 @@ import numpy as np
 from autostack.learners.base import Array, Lesson, softmax
 
 MOST_ROUNDS = 3_000
+TREE_COLUMNS = 200  # the most that one tree looks at
 _TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
 
 
 def learning_rate(lesson: Lesson, rate: float) -> float:
     """Presets suit some thousands of rows; on more, longer steps reach the same loss sooner."""
     return min(0.3, rate * max(1.0, len(lesson.y) / 10_000) ** 0.35)
+
+
+def _bins(lesson: Lesson) -> int:
+    """On short tables, scanning bins is most of the work."""
+    return int(np.clip(len(lesson.y) // 25, 48, 255))
 
 
 def _objective(lesson: Lesson, binary: Any, multiclass: Any, squared: Any, absolute: Any) -> Any:
@@ -70,22 +76,20 @@ def _booster(lesson: Lesson, params: dict[str, Any], start: Array | None = None)
         "verbosity": -1,
         "num_threads": 1,
         "deterministic": True,
-        "force_row_wise": True,
+        "force_col_wise": True,
         "feature_pre_filter": False,
         "seed": lesson.seed,
         "bagging_freq": 1,
         "min_data_in_bin": 1,
-        "max_bin": int(np.clip(len(lesson.y) // 25, 48, 255)),  # on short tables, scanning bins is most of the work
+        "max_bin": _bins(lesson),
         "min_data_per_group": 20,
         "max_delta_step": 4.0,
         **params,
     }
     params["min_data_in_leaf"] = min(params.get("min_data_in_leaf", 20), max(1, len(lesson.y) // 20))
-    if len(lesson.y) < 20:
+    if not 20 <= len(lesson.y) <= 100_000:
         params["bagging_freq"] = 0
-    if lesson.x.shape[1] > 500:
-        params["feature_fraction"] = min(params.get("feature_fraction", 1), 200 / lesson.x.shape[1])
-        params["max_bin"] = 63
+    params["feature_fraction"] = min(params.get("feature_fraction", 1), TREE_COLUMNS / lesson.x.shape[1])
     data = lightgbm.Dataset(
         lesson.x,
         lesson.y,
@@ -106,7 +110,9 @@ def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **param
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
     booster = _booster(lesson, {"learning_rate": rate, **params})
     if monitor.x is not None:
-        booster.add_valid(booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params), "held")
+        booster.add_valid(
+            booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params), "held"
+        )
 
     def held_out() -> Array:
         # The booster keeps running predictions for its validation rows, and shows them to a metric.
@@ -175,9 +181,12 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
         {"objective": "reg:squarederror"},
         {"objective": "reg:absoluteerror"},
     )
-    data = xgboost.QuantileDMatrix(lesson.x, lesson.y, weight=lesson.weights, nthread=1)
+    data = xgboost.QuantileDMatrix(
+        lesson.x, lesson.y, weight=lesson.weights, nthread=1, max_bin=(bins := min(256, 4 * _bins(lesson)))
+    )
     held = None if monitor.x is None else xgboost.DMatrix(monitor.x, nthread=1)
-    params = {**objective, **params, "eta": rate, "nthread": 1, "seed": lesson.seed, "verbosity": 0}
+    params = {**objective, **params, "eta": rate, "nthread": 1, "seed": lesson.seed, "verbosity": 0, "max_bin": bins}
+    params["colsample_bytree"] = min(1, TREE_COLUMNS / lesson.x.shape[1])
     booster = xgboost.Booster(params, [data] if held is None else [data, held])
 
     def held_out() -> Array:

@@ -11,7 +11,7 @@ from autostack.errors import InputError, log, unknown
 from autostack.learners.base import Learner
 from autostack.learners.metas import METAS, Meta, own_meta
 from autostack.learners.own import output_method, own_learner, reads_table, weight_argument
-from autostack.learners.presets import DENSE, OPTIONAL, PRESETS
+from autostack.learners.presets import DENSE, EXTRAS, PRESETS
 from autostack.learners.views import is_skewed
 from autostack.settings import import_object
 
@@ -69,8 +69,8 @@ class Library:
         for name in library.models.names:
             if name != "default" and name not in PRESETS:
                 raise unknown("learner", name, [name for name in PRESETS if not name.endswith("_log")])
-            if name in OPTIONAL and find_spec(name) is None:
-                raise InputError(f"{name} is not installed. In autostack's folder, run: pip install '.[boosters]'")
+            if name in EXTRAS and find_spec(name) is None:
+                raise InputError(f"{name} is not installed. In autostack's folder, run: pip install '.[catboost]'")
         for name in library.meta_choice.names:
             if name != "default" and name not in METAS:
                 raise unknown("meta-learner", name, METAS)
@@ -104,7 +104,7 @@ class Library:
                 return False
             if learner.name in names:
                 return positive or not learner.log_target
-            asked = learner.family in names or ("default" in names and learner.family not in OPTIONAL)
+            asked = learner.family in names or ("default" in names and learner.family not in EXTRAS)
             return asked and (skewed or not learner.log_target)
 
         chosen = [name for name, learner in PRESETS.items() if wanted(learner)] + list(self.models.own)

@@ -15,6 +15,7 @@ from autostack.learners.own import fit_estimator, output_method
 from autostack.learners.pool import fit_least_error, fit_log_linear
 
 PASSTHROUGH = ("scaled", "one_hot", "large_means", "topics")
+SLIVER = 0.02
 FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
 
 
@@ -54,11 +55,15 @@ def _steady_weights(lesson: Lesson, values: Array) -> Array:
 
 
 def fit_pool(lesson: Lesson, members: int) -> Weighted:
-    values = _by_member(lesson.x, members, lesson.task.width)
-    weights = _steady_weights(lesson, values)
-    if lesson.task.classifies:
-        return Weighted(*fit_log_linear(np.log(values + FLOOR, order="C"), lesson.y, weights, 20.0), log_linear=True)
-    return Weighted(*fit_least_error(values, lesson.y, weights, 30.0, lesson.task.loss != "squared"))
+    task, values = lesson.task, _by_member(lesson.x, members, lesson.task.width)
+    row_weights = _steady_weights(lesson, values)
+    if task.classifies:
+        weights, biases = fit_log_linear(np.log(values + FLOOR, order="C"), lesson.y, row_weights, 20.0)
+    else:
+        weights, biases = fit_least_error(values, lesson.y, row_weights, 30.0, task.loss != "squared")
+    # A sliver of weight would cost a whole member's prediction time.
+    kept = np.where(weights >= min(SLIVER * weights.sum(), weights.max()), weights, 0)
+    return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, log_linear=task.classifies)
 
 
 def fit_greedy(lesson: Lesson, members: int, picks: int = 25) -> Weighted:
@@ -148,6 +153,11 @@ def _fit_own(lesson: Lesson, members: int, **params: Any) -> Model:
     return fit_estimator(lesson, **params)
 
 
+def most_meta_rows(width: int) -> int:
+    """A few weights need no more rows than this."""
+    return min(100_000, 400_000 // width)
+
+
 @dataclass(frozen=True)
 class Meta:
     name: str
@@ -165,7 +175,7 @@ class Meta:
                 "in_search": True,
             }
         view = ("members", *(PASSTHROUGH if passthrough else ()))
-        return Learner(self.name, "meta", self.build, view, params, most_rows=min(100_000, 400_000 // task.width))
+        return Learner(self.name, "meta", self.build, view, params, most_rows=most_meta_rows(task.width))
 
 
 METAS = {

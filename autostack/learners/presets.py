@@ -24,8 +24,9 @@ GENERATED = (*ORDINAL, "arithmetic", "pair_means", "axes")
 
 def _boosting_cost(effort: float, added_columns: int) -> Callable[[Shape], float]:
     def cost(shape: Shape) -> float:
-        columns = min(shape.columns, 200 + shape.columns / 20) + added_columns
-        return effort * shape.outputs**0.7 * (0.03 + 1.2e-6 * shape.rows * (columns + 12)) + 0.004 * added_columns
+        columns = min(shape.columns, 200 + shape.columns / 3) + added_columns
+        rows = shape.rows / max(1, shape.rows / 10_000) ** 0.2  # long tables take longer steps
+        return effort * shape.outputs**0.8 * (0.03 + 1.2e-6 * rows * (columns + 12)) + 0.004 * added_columns
 
     return cost
 
@@ -43,9 +44,7 @@ def _lightgbm(
 ) -> Learner:
     params = {"rate": rate, "num_leaves": leaves, "min_data_in_leaf": leaf, "feature_fraction": share, **more}
     cost = _boosting_cost(effort, 30 if "arithmetic" in view else 0)
-    return Learner(
-        name, "lightgbm", fit_lightgbm, view, params, cost, promise, 300_000 if len(view) > 4 else None, staged=True
-    )
+    return Learner(name, "lightgbm", fit_lightgbm, view, params, cost, promise, None, staged=True)
 
 
 def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effort: float, **params: Any) -> Learner:
@@ -68,7 +67,7 @@ def _network(name: str, view: tuple[str, ...], promise: float, effort: float, **
 
 def _process_cost(shape: Shape) -> float:
     solve = 4e-8 * shape.rows**2 if shape.rows <= EXACT_ROWS else 1.2e-4 * shape.rows
-    return 0.55 * (0.12 + solve + 1e-5 * shape.held) * (1 + shape.columns / 300)
+    return 0.55 * (0.12 + solve + 3e-5 * shape.held) * (1 + shape.columns / 300)
 
 
 def _svm_cost(shape: Shape) -> float:
@@ -77,6 +76,10 @@ def _svm_cost(shape: Shape) -> float:
 
 def _neighbours_cost(shape: Shape) -> float:
     return 0.005 + 3e-9 * shape.rows * shape.held * (1 + shape.dense_columns / 100)
+
+
+def _xgboost_cost(shape: Shape) -> float:
+    return _boosting_cost(0.8, 0)(shape) + 2e-3 * shape.columns * shape.outputs  # it scans every column's bins
 
 
 def _vicinity_cost(shape: Shape) -> float:
@@ -144,10 +147,10 @@ def _presets() -> Iterator[Learner]:
     )
 
     xgboost = {"rate": 0.05, "max_depth": 5, "subsample": 0.8, "colsample_bynode": 0.4, "min_child_weight": 0.5}
-    yield Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, xgboost, _boosting_cost(2.0, 0), 0.5, staged=True)
+    yield Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, xgboost, _xgboost_cost, 0.7, staged=True)
     catboost = {"rate": 0.06, "depth": 6, "border_count": 128, "rsm": 0.5}
     yield Learner(
-        "catboost", "catboost", fit_catboost, ORDINAL, catboost, _boosting_cost(6.0, 0), 1.0, 300_000, staged=True
+        "catboost", "catboost", fit_catboost, ORDINAL, catboost, _boosting_cost(3.0, 0), 1.0, 300_000, staged=True
     )
 
 
@@ -157,4 +160,5 @@ PRESETS |= {
     for name, learner in PRESETS.items()
     if learner.family != "naive_bayes"
 }
-OPTIONAL = ("xgboost", "catboost")
+EXTRAS = ("catboost",)  # used only when asked for
+OWN_LIBRARY = ("xgboost", "catboost")  # families named after the library that they need

@@ -13,7 +13,7 @@ import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.learners.base import Learner
-from autostack.learners.presets import OPTIONAL
+from autostack.learners.presets import OWN_LIBRARY
 from autostack.oof.pickling import carry_code, is_users_module
 
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "pandas", "pyarrow")
@@ -26,8 +26,14 @@ def library_versions(*more: str) -> dict[str, str]:
 
 def distributions_of(packages: set[str]) -> list[str]:
     """The names that pip knows these import names by."""
-    installed = metadata.packages_distributions() if packages else {}
-    return sorted(installed[package][0] for package in packages if package in installed)
+    return sorted(name for package in packages if (name := _distribution(package)))
+
+
+@functools.cache
+def _distribution(package: str) -> str | None:
+    # The full mapping reads every installed package's file list, so the likely names go first.
+    likely = (found.name for name in (f"{package}-cpu", package) for found in metadata.distributions(name=name))
+    return next(likely, None) or metadata.packages_distributions().get(package, [None])[0]
 
 
 @functools.cache
@@ -45,7 +51,7 @@ def dataset_key(data: Dataset) -> str:
 
 def block_key(data_key: str, learner: Learner, *circumstances: Any) -> str:
     recipe = (learner.build, dict(learner.params), learner.view, learner.most_rows, learner.log_target)
-    versions = library_versions(*distributions_of({learner.family} & set(OPTIONAL)))
+    versions = library_versions(*distributions_of({learner.family} & set(OWN_LIBRARY)))
     return digest((data_key, recipe, circumstances, versions, _code_digest()))
 
 

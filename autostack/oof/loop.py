@@ -114,10 +114,14 @@ def _inner_step(learner: Learner, data: Dataset, seed: int, seconds: float) -> t
 
 
 def common_step(fits: Sequence[FoldFit]) -> int | None:
-    """One stopping round for all folds. A round picked per fold would flatter each fold's own predictions."""
+    """One stopping round for all folds: the earliest that is as good as any.
+
+    A round picked per fold would flatter each fold's own predictions.
+    """
     staged = [fit for fit in fits if fit.steps]
-    candidates = sorted({step for fit in staged for step in fit.steps})
-    return min(candidates, key=lambda step: sum(fit.losses[fit.checkpoint(step)] for fit in staged), default=None)
+    steps = {step for fit in staged for step in fit.steps}
+    losses = {step: sum(fit.losses[fit.checkpoint(step)] for fit in staged) for step in steps}
+    return min((step for step in steps if losses[step] <= 1.001 * min(losses.values())), default=None)
 
 
 def out_of_fold_rows(fits: Sequence[FoldFit], plan: FoldPlan, rows: int, step: int | None = None) -> Array:

@@ -22,6 +22,10 @@ from autostack.oof.loop import FoldFit, FoldModel, common_step, out_of_fold_rows
 from autostack.oof.workers import WorkerError
 
 
+def _finished(future: Future[Any]) -> bool:
+    return future.done() and not future.cancelled()
+
+
 @dataclass
 class Order:
     """A block whose folds are queued, running or finished."""
@@ -32,7 +36,7 @@ class Order:
 
     @property
     def settled(self) -> bool:
-        return self.failure is not None or not self.unfinished
+        return self.failure is not None or all(map(_finished, self.futures))
 
     @property
     def unfinished(self) -> int:
@@ -40,7 +44,7 @@ class Order:
 
     def fits(self) -> dict[int, FoldFit]:
         """The finished folds. A fault that is not the learner's, such as a full disk, is raised here."""
-        results = {fold: future.result() for fold, future in enumerate(self.futures) if future.done()}
+        results = {fold: future.result() for fold, future in enumerate(self.futures) if _finished(future)}
         return {fold: fit for fold, fit in results.items() if fit is not None}
 
 

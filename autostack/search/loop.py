@@ -12,8 +12,9 @@ from autostack.learners.base import Array, Learner
 from autostack.learners.metas import Meta
 from autostack.oof.block import Block
 from autostack.oof.runner import Order, Runner
+from autostack.search.costs import Costs
 from autostack.search.evaluator import Evaluator
-from autostack.search.planner import FOLD_COUNTS, Costs, Planner
+from autostack.search.planner import FOLD_COUNTS, Planner
 from autostack.search.proposer import Proposer
 from autostack.search.shelf import Shelf
 from autostack.search.store import SearchFolder
@@ -59,8 +60,7 @@ class Search:
         data, self._judge = runner.data, judge_of(folder)
         self._costs = Costs(data, learners, self._blocks, timed=settings.time is not None)
         self._planner = Planner(learners, self._blocks, self._costs, self._fold_counts())
-        cells = min(len(data.y) * data.task.width, 400_000)
-        self._proposer = Proposer(shelf, metas, settings.levels or (2, 3, 4), self._judge, cells, settings.seed)
+        self._proposer = Proposer(shelf, metas, settings.levels or (2, 3, 4), self._judge, self._costs, settings.seed)
         core_seconds = 0.0 if settings.max_latency_ms else None if settings.trials else self._left() * runner.slots
         self._folds = self._blocks[0].folds if self._blocks else self._planner.opening_folds(core_seconds)
 
@@ -81,7 +81,7 @@ class Search:
             self._evaluator.add(block, oof)
         self._update_reserve()
         going = self._paced_step if self._settings.trials else self._timed_step
-        while self._left() > 0 or not self._trials:
+        while not self._out_of_time():
             if not going():
                 break
         else:
@@ -94,6 +94,10 @@ class Search:
     def _left(self) -> float:
         """Seconds until the search must make way for the closing work."""
         return (self._settings.time or math.inf) - (time.monotonic() - self._started) - self._reserve
+
+    def _out_of_time(self) -> bool:
+        """A search always waits for one block, so that it ends with a stack."""
+        return self._left() <= 0 and bool(self._shelf.done())
 
     def _paced_step(self) -> bool:
         """One trial, on the first blocks in the order of purchase: the clock and the core count change nothing."""
@@ -158,7 +162,8 @@ class Search:
         self._runner.stop()
         for propose in (self._proposer.urgent, self._proposer.urgent, self._proposer.pruned):
             spec = propose(self._trials)
-            if spec and len(self._trials) < (self._settings.trials or math.inf) and self._left() > -self._reserve / 2:
+            in_time = not self._trials or self._left() > -self._reserve / 2
+            if spec and in_time and len(self._trials) < (self._settings.trials or math.inf):
                 self._try(spec, "plan")
 
     def _ran_out(self) -> bool:
@@ -208,8 +213,7 @@ class Search:
         self._start([block])
         for order in [order for order in self._orders if order.block is block]:
             while not order.settled:
-                if self._left() <= 0 and (self._trials or self._shelf.done()):
-                    self._conclude() if not self._trials else None
+                if self._out_of_time():
                     return False
                 wait(order.futures, timeout=0.1)
             self._collect(order)

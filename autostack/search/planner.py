@@ -7,51 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.data.dataset import Dataset
-from autostack.learners.base import Learner, Shape
-from autostack.learners.encoders import MOST_LEVELS
+from autostack.learners.base import Learner
 from autostack.oof.block import Block
+from autostack.search.costs import Costs
 from autostack.search.trial import Trial
 from autostack.stack.spec import split_member
 
 FOLD_COUNTS = (3, 5, 10)
 MOST_COPIES = 12
 VARY_FOLDS_AFTER = 9  # blocks
-
-
-class Costs:
-    """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
-
-    def __init__(self, data: Dataset, learners: Mapping[str, Learner], blocks: list[Block], timed: bool) -> None:
-        self._learners, self._blocks, self.timed, self._forward = learners, blocks, timed, data.splitter.forward
-        topics = 24 * (data.rows.words is not None)
-        self._rows, self._columns = len(data.y), len(data.cardinalities) + topics
-        self._dense = int(np.clip(data.cardinalities, 1, MOST_LEVELS).sum()) + topics
-        self._outputs = data.task.width if data.task.width > 2 else 1
-
-    def nominal(self, learner: Learner, folds: int) -> float:
-        held = self._rows // folds
-        shape = Shape(
-            min(self._rows - held, learner.most_rows or self._rows), held, self._columns, self._dense, self._outputs
-        )
-        return folds * (0.01 + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
-
-    def predicted(self, name: str, folds: int) -> float:
-        """The formula, scaled by how far off it was for like learners."""
-        learner, total, weights = self._learners[name], 0.0, 0.3
-        for block in self._blocks:
-            if block.state == "done" and (overrun := self._overrun(block)):
-                other = self._learners[block.learner]
-                alike = 1.0 if other.family == learner.family else 0.15 if other.staged == learner.staged else 0.02
-                weight = 20.0 if other is learner else alike * (not other.own)
-                total, weights = total + weight * math.log(overrun), weights + weight
-        return self.nominal(learner, folds) * math.exp(total / weights)
-
-    def _overrun(self, block: Block) -> float | None:
-        learner = self._learners[block.learner]
-        if self.timed:
-            return block.costs["seconds"] / self.nominal(learner, block.folds)
-        return 0.2 + block.step * learner.params["rate"] / 20 if block.step and learner.family == "lightgbm" else None
 
 
 @dataclass(frozen=True)
@@ -138,6 +102,7 @@ class Planner:
             kin = sorted(other for other in tried if self._learners[other].family == learner.family)
             earned = sum(shares.get(other, 0) if other in judged else 0.1 for other in kin)
             gain = learner.promise * ((0.12 + 2 * earned) / len(kin) ** 0.7 if kin else 1)
+            gain *= min(1, (learner.most_rows or math.inf) / self._costs.rows) ** 0.5  # it sees only a sample
             if f"{name}_log" in self._learners or learner.log_target:
                 for_log = sum(shares.get(other, 0) for other in sorted(logged)) if logged else 0.7
                 gain *= 0.15 + (for_log if learner.log_target else 1 - for_log)
@@ -161,7 +126,7 @@ class Planner:
             if count != folds and not any(block.folds == count for block in self._blocks):
                 cheapest = sorted(leaders, key=lambda name: self._costs.predicted(name, count))[:1]
                 due = len(self._blocks) >= VARY_FOLDS_AFTER and not self._costs.timed
-                offers.append(self._offer([Block(name, count) for name in cheapest], 100.0 if due else 0.03))
+                offers.append(self._offer([Block(name, count) for name in cheapest], 100.0 if due else 0.01))
             if count > folds:
                 wanted = [name for name in leaders if shares[name] >= 0.04 and not self._bought(name, count)]
                 offers.append(self._offer([Block(name, count) for name in wanted], 0.8))

@@ -8,7 +8,8 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from autostack.learners.metas import METAS, MIDDLE_LEVEL, Meta
+from autostack.learners.metas import Meta
+from autostack.search.costs import Costs
 from autostack.search.selection import Judge
 from autostack.search.shelf import Shelf
 from autostack.search.trial import Trial
@@ -21,18 +22,14 @@ REMEMBERED_TRIALS = 60  # the best and the latest; Optuna's time grows with what
 
 class Proposer:
     def __init__(
-        self, shelf: Shelf, metas: Mapping[str, Meta], levels: Sequence[int], judge: Judge, cells: int, seed: int
+        self, shelf: Shelf, metas: Mapping[str, Meta], levels: Sequence[int], judge: Judge, costs: Costs, seed: int
     ):
-        """`cells` is the size of one member's OOF predictions."""
         self._shelf, self._metas, self._levels, self._judge = shelf, metas, levels, judge
-        self._cells, self._seed = cells, seed
+        self._costs, self._seed = costs, seed
         self._plain: dict[str, Any] = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
 
     def seconds(self, spec: StackSpec) -> float:
-        """The nominal time to score a stack."""
-        middle = sum(METAS[name].effort for name in MIDDLE_LEVEL) * spec.folds / 5 * (spec.levels - 2)
-        cells = self._cells * (len(spec.models) + 8 * spec.passthrough)
-        return (self._metas[spec.meta].effort + middle) * (0.04 + cells / 1e6)
+        return self._costs.of_trial(spec, self._metas[spec.meta])
 
     def urgent(self, trials: Sequence[Trial]) -> StackSpec | None:
         """A stack that takes in the newest blocks, if any is untried."""

@@ -12,7 +12,7 @@ from autostack.data.schema import Rows
 from autostack.errors import InputError
 from autostack.files import replacing
 from autostack.learners.base import Array
-from autostack.learners.presets import OPTIONAL
+from autostack.learners.presets import OWN_LIBRARY
 from autostack.oof import keys, pickling
 from autostack.oof.block import Block
 from autostack.oof.jobs import ALL_ROWS
@@ -41,9 +41,9 @@ class Package:
     scores: dict[str, Any]
 
     def write(self, folder: Path, for_mlflow: bool = True) -> None:
-        used = {split_member(name)[0].removesuffix("_log") for name in self.stack.members} & set(OPTIONAL)
+        used = {split_member(name)[0].removesuffix("_log") for name in self.stack.members} & set(OWN_LIBRARY)
         for estimator in (*self.own["models"].values(), *self.own["metas"].values()):
-            used |= keys.packages_used(estimator) - {"autostack"}
+            used |= keys.packages_used(estimator) - {"autostack", "builtins", "abc", "sklearn"}
         versions = keys.library_versions(*RUNTIME_PACKAGES, *keys.distributions_of(used))
         with replacing(folder) as draft:
             export.write_export(draft, self.stack, self.sample, self.recipe, self.scores, versions)

@@ -1,0 +1,57 @@
+"""What blocks and trials will cost, before they are run."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from autostack.data.dataset import Dataset
+from autostack.learners.base import Learner, Shape
+from autostack.learners.encoders import MOST_LEVELS
+from autostack.learners.metas import METAS, MIDDLE_LEVEL, Meta, most_meta_rows
+from autostack.oof.block import Block
+from autostack.stack.spec import StackSpec
+
+
+class Costs:
+    """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
+
+    def __init__(self, data: Dataset, learners: Mapping[str, Learner], blocks: list[Block], timed: bool) -> None:
+        self._learners, self._blocks, self.timed, self._forward = learners, blocks, timed, data.splitter.forward
+        topics = 24 * (data.rows.words is not None)
+        self.rows, self._columns = len(data.y), len(data.cardinalities) + topics
+        self._dense = int(np.clip(data.cardinalities, 1, MOST_LEVELS).sum()) + topics
+        self._width = data.task.width
+        self._outputs = data.task.width if data.task.width > 2 else 1
+
+    def nominal(self, learner: Learner, folds: int) -> float:
+        held = self.rows // folds
+        shape = Shape(
+            min(self.rows - held, learner.most_rows or self.rows), held, self._columns, self._dense, self._outputs
+        )
+        encoding = 1e-8 * (shape.rows + held) * self._dense * len(learner.view)
+        return folds * (0.01 + encoding + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
+
+    def predicted(self, name: str, folds: int) -> float:
+        """The formula, scaled by how far off it was for like learners."""
+        learner, total, weights = self._learners[name], 0.0, 0.3
+        for block in self._blocks:
+            if block.state == "done" and (overrun := self._overrun(block)):
+                other = self._learners[block.learner]
+                alike = 1.0 if other.family == learner.family else 0.15 if other.staged == learner.staged else 0.02
+                weight = 20.0 if other is learner else alike * (not other.own)
+                total, weights = total + weight * math.log(overrun), weights + weight
+        return self.nominal(learner, folds) * math.exp(total / weights)
+
+    def _overrun(self, block: Block) -> float | None:
+        learner = self._learners[block.learner]
+        if self.timed:
+            return block.costs["seconds"] / self.nominal(learner, block.folds)
+        return 0.2 + block.step * learner.params["rate"] / 20 if block.step and learner.family == "lightgbm" else None
+
+    def of_trial(self, spec: StackSpec, meta: Meta) -> float:
+        """Nominal seconds to score a stack: fitting on a sample of the rows, then predicting them all."""
+        effort = meta.effort + sum(METAS[name].effort for name in MIDDLE_LEVEL) * spec.folds / 5 * (spec.levels - 2)
+        columns = len(spec.models) * self._width + spec.passthrough * self._dense * self._outputs**0.5
+        fitted = min(self.rows, most_meta_rows(self._width))
+        return effort * (0.04 + (fitted + self.rows / 20) * columns / 1e6) + 5e-7 * self.rows
