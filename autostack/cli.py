@@ -281,6 +281,7 @@ def _fail(message: str, status: int) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         commands(standalone_mode=False, prog_name="autostack")
     except click.ClickException as error:

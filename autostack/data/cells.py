@@ -91,9 +91,14 @@ def _floats(text: Any) -> np.ndarray:
     return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
 
 
+def _narrow(text: Any) -> Any:
+    """Full-width digits as plain ones."""
+    return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFKC")
+
+
 def _spelled_numbers(text: Any, decimal: str) -> np.ndarray:
     matches = pc.match_substring_regex
-    bare = pc.replace_substring(pc.replace_substring_regex(text, _ORNAMENTS, ""), "−", "-")
+    bare = pc.replace_substring(pc.replace_substring_regex(_narrow(text), _ORNAMENTS, ""), "−", "-")
     bare = pc.replace_substring_regex(bare, r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2")
     european, grouped = matches(bare, _COMMA_DECIMAL), matches(bare, _COMMA_THOUSANDS)
     european = pc.or_(european, matches(bare, _DOT_THOUSANDS)) if decimal == "," else pc.and_not(european, grouped)
@@ -154,7 +159,7 @@ def _day_order(column: str, parts: pd.DataFrame, known: bool | None) -> bool | N
 
 def category_key(value: Any, keep_case: bool = False) -> str | None:
     """One key for every spelling of a category; None when missing."""
-    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).replace("\0", "").split())
     key = text.casefold()
     if key in MISSING:
         return None

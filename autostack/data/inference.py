@@ -16,8 +16,8 @@ from autostack.errors import InputError, listed
 SAMPLE_ROWS = 5_000
 MOSTLY = 0.9
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|idx|index|row|rownum)$|^id[\W_]|^unnamed: 0$|^(row|customer|record)[\W_]?(n|code))"
-    r"|[a-z](Id|ID)$"
+    r"(?i:(^|[\W_])(id|uuid|guid|key|idx|index|row|rownum|no\.?|nr|num|number|code|serial)$|^id[\W_]|^unnamed: 0$)"
+    r"|[a-z](Id|ID|No|Number|Code)$"
 )
 _REFERENCE_NAME = re.compile(r"(?i:(^|[\W_])(id|zip|zipcode|postcode)$)|[a-z](Id|ID)$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|hour|time|t|age)s?($|[\W_])")
@@ -97,8 +97,9 @@ def _guess_numeric(name: str, cells: pd.Series, table: Table) -> str:
     if not table.named or len(values) < 10 or (values != np.rint(values)).any():
         return "number"
     variety = len(pd.unique(values)) / len(values)
-    # Measurements that crowd a range this tightly would repeat; only a counter does not.
-    counter = variety == 1 and np.ptp(values) < (3 if len(values) >= 50 else 1) * len(values)
+    # Measurements that crowd a range this tightly would repeat. A counter does not, and it runs with the file.
+    crowded = variety == 1 and np.ptp(values) < (3 if len(values) >= 50 else 1) * len(values)
+    counter = crowded and abs(np.sign(np.diff(values)).mean()) > 0.8
     if (counter and not _TIME_NAME.search(name)) or (variety > 0.98 and _IDENTIFIER_NAME.search(name)):
         return "identifier"
     return "category" if _REFERENCE_NAME.search(name) else "number"

@@ -167,12 +167,13 @@ def _encoding(path: Path) -> str:
         blocks = iter(lambda: opened.handle.read(SAMPLE_BYTES) + opened.handle.readline(SAMPLE_BYTES), b"")
         # ASCII says nothing about the encoding. The padding completes a UTF-16 line end.
         sample = next((block for block in blocks if not block.isascii()), b"")
-    match = charset_normalizer.from_bytes(
-        sample + b"\0" * (len(sample) % 2), cp_isolation=ENCODINGS, threshold=1
-    ).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample + b"\0" * (len(sample) % 2), cp_isolation=ENCODINGS, threshold=1)
+    if not matches:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, Parquet or Excel.")
-    return match.encoding
+    # Tables hold too little prose to rank by language, so of the readings that look sane the commonest wins.
+    return min(
+        matches, key=lambda match: (match.encoding != "utf_8", round(match.chaos, 1), ENCODINGS.index(match.encoding))
+    ).encoding
 
 
 def _delimiter(sample: str) -> str:

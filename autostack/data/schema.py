@@ -1,6 +1,7 @@
 """A table's column types, and their replay on any rows."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,17 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def in_parts(self, function: Callable[["Rows"], Any], size: int = 50_000) -> Any:
+        """`function`'s results for slices of the rows, so that its temporaries stay small."""
+        if len(self) <= size:
+            return function(self)
+        parts = [function(self.take(slice(start, start + size))) for start in range(0, len(self), size)]
+        if isinstance(parts[0], np.ndarray):
+            return np.concatenate(parts)
+        import scipy.sparse
+
+        return scipy.sparse.vstack(parts, format="csr")
 
     def take(self, rows: Any) -> "Rows":
         raw = self.raw

@@ -27,14 +27,11 @@ class Monitor:
     It keeps the held-out predictions of the last checkpoints, so that one step can be chosen for all folds.
     """
 
-    def __init__(
-        self,
-        x: Any = None,
-        loss: Callable[[Array], float] | None = None,
-        fixed_step: int | None = None,
-        deadline: float = math.inf,
-    ) -> None:
-        self.x, self.loss, self.fixed_step, self.deadline = x, loss, fixed_step, deadline
+    def __init__(self, fixed_step: int | None = None, deadline: float = math.inf) -> None:
+        self.fixed_step, self.deadline = fixed_step, deadline
+        self.x: Any = None  # the held-out rows, if it is to watch any
+        self.restore: Callable[[Array], Array] = np.asarray  # from the learner's units to the target's
+        self.loss: Callable[[Array], float] | None = None
         self.steps: list[int] = []
         self.losses: list[float] = []
         self.predictions: list[Array] = []
@@ -55,10 +52,14 @@ class Monitor:
     def record(self, step: int, predict: Callable[[], Array]) -> None:
         self.steps.append(step)
         if self.loss is not None:
-            self.predictions.append(predict())
+            self.predictions.append(self.restore(predict()))
             self.losses.append(self.loss(self.predictions[-1]))
         for history in (self.steps, self.losses, self.predictions):
             del history[:-KEPT_CHECKPOINTS]
+
+    @property
+    def best_step(self) -> int:
+        return self.steps[int(np.argmin(self.losses))]
 
     def _stalled(self, step: int, patience: int) -> bool:
         """The latest third of the steps, and at least `patience` of them, gained next to nothing."""

@@ -21,6 +21,11 @@ def learning_rate(lesson: Lesson, rate: float) -> float:
     return min(0.3, rate * max(1.0, len(lesson.y) / 10_000) ** 0.35)
 
 
+def _most_rounds(lesson: Lesson) -> int:
+    """A round grows a tree for each class."""
+    return MOST_ROUNDS if lesson.task.width <= 2 else max(100, MOST_ROUNDS // lesson.task.width)
+
+
 def _bins(lesson: Lesson) -> int:
     """On short tables, scanning bins is most of the work."""
     return int(np.clip(len(lesson.y) // 25, 48, 255))
@@ -106,7 +111,7 @@ def _stored(booster: Any, lesson: Lesson) -> LightGBM:
     return LightGBM(_TRAINING_STATISTICS.sub("", trees) + "end of trees\n", lesson.task.classifies)
 
 
-def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **params: Any) -> LightGBM:
+def fit_lightgbm(lesson: Lesson, rate: float, **params: Any) -> LightGBM:
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
     booster = _booster(lesson, {"learning_rate": rate, **params})
     if monitor.x is not None:
@@ -126,7 +131,7 @@ def fit_lightgbm(lesson: Lesson, rate: float, rounds: int = MOST_ROUNDS, **param
         predictions = seen[0].reshape(len(monitor.x), -1)
         return np.hstack([1 - predictions, predictions]) if lesson.task.width == 2 else predictions
 
-    for step in monitor.run(10, rounds, int(1 / rate), booster.update):
+    for step in monitor.run(10, _most_rounds(lesson), int(1 / rate), booster.update):
         monitor.record(step, held_out)
     return _stored(booster, lesson)
 
@@ -193,7 +198,7 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
         scores = booster.predict(held, output_margin=True).reshape(len(monitor.x), -1)
         return softmax(scores) if lesson.task.classifies else scores
 
-    for step in monitor.run(10, MOST_ROUNDS, int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())):
+    for step in monitor.run(10, _most_rounds(lesson), int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())):
         monitor.record(step, held_out)
     return XGBoost(bytes(booster.save_raw()), lesson.task.classifies, booster.num_boosted_rounds())
 

@@ -56,11 +56,10 @@ def fit_axes(lesson: Lesson, sources: list[Encoder]) -> Axes:
     from sklearn.linear_model import Ridge
     from sklearn.utils.extmath import randomized_svd
 
-    sample = lesson.take(lesson.splitter.sample(20_000))
-    x = sample.x - sample.x.mean(axis=0)
+    x = lesson.x - lesson.x.mean(axis=0)
     directions = [randomized_svd(x, min(8, *x.shape), random_state=0)[2]]
     if len(x) > 5 * x.shape[1]:  # with fewer rows the direction would memorise the targets
-        directions.append(np.atleast_2d(Ridge(10.0).fit(x, sample.targets[:, :12]).coef_))
+        directions.append(np.atleast_2d(Ridge(10.0).fit(x, lesson.targets[:, :12]).coef_))
     return Axes(sources, np.vstack(directions).T.astype(np.float32))
 
 

@@ -16,6 +16,7 @@ from autostack.learners.boosting import gains
 from autostack.learners.encoders import Encoder, Picked, joined
 from autostack.learners.target_means import fit_target_means
 
+SHARED_ROWS = 100_000
 Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
 
 
@@ -25,6 +26,7 @@ class Encodings:
         self._encoders: dict[str, Encoder] = {}
         self._training: dict[str, Any] = {}
         self._held: dict[str, Any] = {}
+        self._from_inner_splits: set[str] = set()
 
     def encoders(self, view: tuple[str, ...]) -> list[Encoder]:
         for name in view:
@@ -32,6 +34,7 @@ class Encodings:
                 fitted = ENCODERS[name](self)
                 if isinstance(fitted, tuple):
                     fitted, self._training[name] = fitted
+                    self._from_inner_splits.add(name)
                 self._encoders[name] = fitted
         return [self._encoders[name] for name in view]
 
@@ -44,8 +47,12 @@ class Encodings:
     def _encoded(self, view: tuple[str, ...], rows: Rows, done: dict[str, Any]) -> Any:
         for name, encoder in zip(view, self.encoders(view), strict=True):
             if name not in done:
-                done[name] = encoder.transform(rows)
-        return joined([done[name] for name in view]) if view else rows.raw
+                done[name] = rows.in_parts(encoder.transform)
+        x = joined([done[name] for name in view]) if view else rows.raw
+        for name in view if len(rows) > SHARED_ROWS else ():
+            if done is self._held or name not in self._from_inner_splits:
+                del done[name]  # a second copy would cost more in memory than it saves in time
+        return x
 
     def categorical(self, view: tuple[str, ...]) -> list[int]:
         """Category codes lead the views that have them."""
@@ -95,8 +102,14 @@ class Encodings:
         leading = self._leading[self.data.cardinalities[self._leading] == 0]
         return generated.fit_arithmetic(self._lesson, leading) if len(leading) > 1 else Picked(np.arange(0))
 
-    def derived(self, fit: Callable[[Lesson, list[Encoder]], Fitted], view: tuple[str, ...]) -> Fitted:
-        return fit(replace(self._lesson, x=self.training(view)), self.encoders(view))
+    def axes(self) -> Fitted:
+        sources, rows = self.encoders(("scaled", "one_hot")), self.data.splitter.sample(encoders.SAMPLE_ROWS)
+        x = joined([source.transform(self.data.rows.take(rows)) for source in sources])
+        return generated.fit_axes(replace(self._lesson.take(rows), x=x), sources)
+
+    def vicinity(self) -> Fitted:
+        view = ("scaled", "small_means", "topics")
+        return generated.fit_vicinity(replace(self._lesson, x=self.training(view)), self.encoders(view))
 
 
 def is_skewed(y: Array) -> bool:
@@ -118,6 +131,6 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "large_means": Encodings.large_means,
     "pair_means": Encodings.pair_means,
     "arithmetic": Encodings.arithmetic,
-    "axes": lambda fold: fold.derived(generated.fit_axes, ("scaled", "one_hot")),
-    "vicinity": lambda fold: fold.derived(generated.fit_vicinity, ("scaled", "small_means", "topics")),
+    "axes": Encodings.axes,
+    "vicinity": Encodings.vicinity,
 }

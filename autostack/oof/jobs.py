@@ -53,8 +53,10 @@ class _Memory(threading.local):
         fold = self.folds.pop(key, None)
         while len(self.folds) > 40 or sum(kept.encodings.nbytes for kept in self.folds.values()) > KEPT_ENCODINGS_BYTES:
             del self.folds[next(iter(self.folds))]
-        self.folds[key] = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
-        return self.folds[key]
+        fold = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
+        if fold.encodings.nbytes < KEPT_ENCODINGS_BYTES / 4:
+            self.folds[key] = fold
+        return fold
 
 
 _memory = _Memory()

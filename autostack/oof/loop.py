@@ -15,6 +15,8 @@ from autostack.learners.base import Array, Constant, Learner, Lesson, Monitor, R
 from autostack.learners.encoders import Encoder, joined
 from autostack.learners.views import Encodings
 
+WATCHED_ROWS = 50_000  # held-out rows that early stopping looks at
+
 
 @dataclass
 class FoldModel:
@@ -52,65 +54,74 @@ class Fold:
 
     def __init__(self, dataset: Dataset, split: Split, most_rows: int | None = None) -> None:
         train = split.train if most_rows is None else split.train[dataset.splitter.take(split.train).sample(most_rows)]
-        self.training = dataset.take(train)
-        self.held = dataset.take(split.held) if len(split.held) else None
-        self.encodings = Encodings(self.training, self.held.rows if self.held else None)
+        self.training, stride = dataset.take(train), -(-len(split.held) // WATCHED_ROWS)
+        self.all_held = dataset.rows.take(split.held) if stride > 1 else None  # when only some are watched
+        self.watched = dataset.take(split.held[::stride]) if stride else None
+        self.encodings = Encodings(self.training, self.watched.rows if self.watched else None)
 
 
 def fit_fold(
     learner: Learner, fold: Fold, seed: int = 0, step: int | None = None, seconds: float = math.inf
 ) -> tuple[FoldFit, FoldModel]:
     """A staged learner trains to `step` if given, and stops after `seconds` wherever it is."""
-    deadline, data, view = time.monotonic() + seconds, fold.training, learner.view
-    encoders, held_x = fold.encodings.encoders(view), fold.encodings.held(view)
-    cut_short = False
+    deadline, data, cut_short = time.monotonic() + seconds, fold.training, False
     if learner.staged and step is None and data.splitter.forward:
         # The held-out rows are the future, so the stopping round comes from the latest training rows instead.
         step, cut_short = _inner_step(learner, data, seed, 0.4 * seconds)
-    rescaled = None if data.task.classifies or learner.own else Rescaled.of(data.y, learner.log_target)
-    restore = rescaled.restore if rescaled else lambda predictions: predictions
-
     monitor = Monitor(fixed_step=step, deadline=deadline)
-    if learner.staged and step is None and (held := fold.held):
-        weights = held.fitting_weights if held.fitting_weights is not None else np.ones(len(held.y))
-        monitor.x, monitor.loss = held_x, lambda guess: float(weights @ data.task.errors(held.y, restore(guess)))
-    y = rescaled.standardise(data.y) if rescaled else data.y
-    x, categorical = fold.encodings.training(view), fold.encodings.categorical(view)
-    lesson = Lesson(
-        x,
-        y,
-        data.weights if learner.own else data.fitting_weights,
-        data.task,
-        data.splitter,
-        seed,
-        categorical,
-        monitor,
-    )
-    model: Any
-    if np.ptp(data.y) == 0 and view:
-        model = Constant(data.task.as_columns(data.y[:1]).astype(float))
-    else:
-        model = learner.build(lesson, **learner.params)
-        if rescaled:
-            rescaled.model, model = model, rescaled
+    model = FoldModel(fold.encodings.encoders(learner.view), _train(learner, fold, seed, monitor))
 
-    if monitor.predictions:
-        fit = FoldFit(np.array([restore(each) for each in monitor.predictions]), monitor.steps, monitor.losses)
+    if monitor.predictions and fold.all_held is None:
+        fit = FoldFit(np.array(monitor.predictions), monitor.steps, monitor.losses)
     else:
-        fit = FoldFit(np.empty((1, 0, data.task.width)) if held_x is None else model.predict(held_x)[None])
+        if monitor.predictions:  # on this many rows a fold's own best round flatters nothing
+            step = monitor.best_step
+            model = model.at(step)
+        fit = FoldFit(_held_predictions(model, fold, learner)[None], costs={"step": step} if step else {})
     if not np.isfinite(fit.predictions).all():
         raise ValueError("its predictions hold NaN or infinity")
     fit.cut_short = cut_short or monitor.cut_short
-    return fit, FoldModel(encoders, model)
+    return fit, model
+
+
+def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor) -> Any:
+    data, view, task = fold.training, learner.view, fold.training.task
+    if view and np.ptp(data.y) == 0:
+        return Constant(task.as_columns(data.y[:1]).astype(float))
+    units = None if task.classifies or learner.own else Rescaled.of(data.y, learner.log_target)
+    if learner.staged and monitor.fixed_step is None and (watched := fold.watched):
+        weights = np.ones(len(watched.y)) if watched.fitting_weights is None else watched.fitting_weights
+        monitor.x, monitor.restore = fold.encodings.held(view), units.restore if units else np.asarray
+        monitor.loss = lambda predictions: float(weights @ task.errors(watched.y, predictions))
+    lesson = Lesson(
+        fold.encodings.training(view),
+        units.standardise(data.y) if units else data.y,
+        data.weights if learner.own else data.fitting_weights,
+        task,
+        data.splitter,
+        seed,
+        fold.encodings.categorical(view),
+        monitor,
+    )
+    model = learner.build(lesson, **learner.params)
+    return replace(units, model=model) if units else model
+
+
+def _held_predictions(model: FoldModel, fold: Fold, learner: Learner) -> Array:
+    if fold.all_held is not None:
+        return fold.all_held.in_parts(model.predict)
+    if fold.watched is None:
+        return np.empty((0, fold.training.task.width))
+    return model.model.predict(fold.encodings.held(learner.view))
 
 
 def _inner_step(learner: Learner, data: Dataset, seed: int, seconds: float) -> tuple[int, bool]:
     splits = data.splitter.latest()
     if not splits:
         return 10, False
-    unordered = replace(data, splitter=replace(data.splitter, kind="grouped"))
-    fit, _ = fit_fold(learner, Fold(unordered, splits[0]), seed, seconds=seconds)
-    return common_step([fit]) or 10, fit.cut_short
+    monitor = Monitor(deadline=time.monotonic() + seconds)
+    _train(learner, Fold(data, splits[0]), seed, monitor)
+    return monitor.best_step if monitor.losses else 10, monitor.cut_short
 
 
 def common_step(fits: Sequence[FoldFit]) -> int | None:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
+from functools import partial
 
 import numpy as np
 
@@ -113,7 +114,8 @@ class Search:
         for block in self._blocks[: blocks_before(number)]:
             if not self._await(block):
                 return True
-        while not (proposal := self._proposer.propose(self._trials, self._nominal_allowance())):
+        propose = partial(self._proposer.propose, self._trials)
+        while not (proposal := propose(self._nominal_allowance()) or propose(self._left() / 4)):
             if not self._pending() and not self._buy():
                 return self._ran_out()
             if not self._await(self._pending()[0]):
@@ -167,7 +169,7 @@ class Search:
                 self._try(spec, "plan")
 
     def _ran_out(self) -> bool:
-        if self._trials:
+        if self._trials and not self._proposer.propose(self._trials, math.inf):
             log.warning(
                 f"Every stack in this space has been tried, so the search ends after {len(self._trials)} trials."
             )

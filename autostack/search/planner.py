@@ -15,7 +15,9 @@ from autostack.stack.spec import split_member
 
 FOLD_COUNTS = (3, 5, 10)
 MOST_COPIES = 12
-VARY_FOLDS_AFTER = 9  # blocks
+VARY_FOLDS_AFTER = 6  # trials
+BLOCKS_AT_START, BLOCKS_A_TRIAL = 10, 0.7
+MUST = 100.0  # the gain of a block that the search is bound to try
 
 
 @dataclass(frozen=True)
@@ -45,38 +47,50 @@ class Planner:
             else usual
         )
 
-    def next_blocks(self, folds: int, trials: Sequence[Trial], core_seconds: float | None) -> list[Block]:
-        """The best offer that fits in `core_seconds`. Without a limit, any that is not out of all proportion."""
-        lead = min((trial for trial in trials if trial.state == "complete"), key=lambda trial: trial.loss, default=None)
-        shares = {split_member(name)[0]: share for name, share in (lead.weights if lead else {}).items()}
-        judged = {split_member(name)[0] for trial in trials for name in trial.members}
-        # Once enough leading members stand at a higher fold count, later blocks join them there.
-        counts = Counter(block.folds for block in self._blocks)
-        folds = max([folds, *(count for count in counts if counts[count] > 2)])
-        if core_seconds is None:
-            core_seconds = 30 + 5 * float(np.median([self._costs.predicted(name, folds) for name in self._learners]))
-        offers = [
-            *self._new_learners(folds, shares, judged),
-            *self._more_seeds(folds, shares),
-            *self._other_folds(folds, shares),
-        ]
-        affordable = [offer for offer in offers if offer.seconds * self._least_share(offer) <= core_seconds]
+    def next_blocks(self, opening_folds: int, trials: Sequence[Trial], core_seconds: float | None) -> list[Block]:
+        """The best offer that fits in `core_seconds`, or in what the trials so far have earned."""
+        offers = self._offers(opening_folds, trials)
         if not self._blocks:  # something quick and sure first, so that a stack exists at once
             sure = [offer for offer in offers if not self._learners[offer.blocks[0].learner].own] or offers
             return min(sure, key=lambda offer: offer.seconds / offer.gain**0.5).blocks
-        if not any(block.state in ("done", "pending") for block in self._blocks):
-            affordable = offers
+        alive = [block for block in self._blocks if block.state in ("done", "pending")]
+        if core_seconds is None:
+            # Each trial earns part of a typical block, so a search's length follows from its trials and its table.
+            typical = float(np.median([self._costs.nominal(each, opening_folds) for each in self._learners.values()]))
+            earned = max(typical, 1.0) * (BLOCKS_AT_START + BLOCKS_A_TRIAL * len(trials))
+            spent = sum(self._costs.predicted(block.learner, block.folds) for block in alive)
+            offers = [offer for offer in offers if spent < earned or offer.gain == MUST or self._is_own(offer)]
+            core_seconds = earned / 2 + 10 * typical
+        offers = [offer for offer in offers if offer.seconds * self._least_share(offer) <= core_seconds or not alive]
         best = max(
-            affordable, key=lambda offer: offer.gain / (offer.seconds + 0.02 * core_seconds) ** 0.6, default=None
+            offers, key=lambda offer: offer.gain / (offer.seconds + 0.02 * max(core_seconds, 0)) ** 0.6, default=None
         )
         return best.blocks if best else []
 
+    def _offers(self, opening_folds: int, trials: Sequence[Trial]) -> list[Offer]:
+        lead = min((trial for trial in trials if trial.state == "complete"), key=lambda trial: trial.loss, default=None)
+        shares = {split_member(name)[0]: share for name, share in (lead.weights if lead else {}).items()}
+        judged = {split_member(name)[0] for trial in trials for name in trial.members}
+        # Once the leading members stand at a higher fold count, later blocks join them there.
+        counts = Counter(block.folds for block in self._blocks)
+        folds = max([opening_folds, *(count for count in counts if counts[count] > 2)])
+        return [
+            *self._new_learners(folds, shares, judged),
+            *self._more_seeds(folds, shares),
+            *self._other_folds(folds, shares, len(trials)),
+        ]
+
+    def _is_own(self, offer: Offer) -> bool:
+        """A user's own learner has no known cost, and always gets its first try."""
+        name = offer.blocks[0].learner
+        return self._learners[name].own and not any(block.learner == name for block in self._blocks)
+
     def _least_share(self, offer: Offer) -> float:
-        """A learner that trains in steps can stop early, and a user's own has no known cost."""
-        learners = [self._learners[block.learner] for block in offer.blocks]
-        return (
-            0 if learners[0].own and len(learners) == 1 else 0.5 if len(learners) == 1 and learners[0].staged else 1.1
-        )
+        """How much of its cost must fit: a learner that trains in steps can stop early."""
+        if self._is_own(offer) or offer.gain == MUST:
+            return 0
+        stoppable = self._costs.timed and len(offer.blocks) == 1 and self._learners[offer.blocks[0].learner].staged
+        return 0.3 if stoppable else 1.1
 
     def _offer(self, blocks: list[Block], gain: float) -> Offer:
         return Offer(blocks, gain, sum(self._costs.predicted(block.learner, block.folds) for block in blocks))
@@ -118,16 +132,18 @@ class Planner:
                 offers.append(self._offer([Block(name, folds, copies)], 0.4 * noisy * share / copies**2))
         return offers
 
-    def _other_folds(self, folds: int, shares: Mapping[str, float]) -> list[Offer]:
+    def _other_folds(self, folds: int, shares: Mapping[str, float], judged_trials: int) -> list[Offer]:
         """A cheap look at each other fold count, and the leading members again at a higher one."""
         leaders = [name for name in sorted(shares, key=lambda name: -shares[name]) if self._usable(name)]
         offers = []
         for count in self._fold_counts:
             if count != folds and not any(block.folds == count for block in self._blocks):
                 cheapest = sorted(leaders, key=lambda name: self._costs.predicted(name, count))[:1]
-                due = len(self._blocks) >= VARY_FOLDS_AFTER and not self._costs.timed
-                offers.append(self._offer([Block(name, count) for name in cheapest], 100.0 if due else 0.01))
+                due = judged_trials >= VARY_FOLDS_AFTER and not self._costs.timed
+                offers.append(self._offer([Block(name, count) for name in cheapest], MUST if due else 0.01))
             if count > folds:
                 wanted = [name for name in leaders if shares[name] >= 0.04 and not self._bought(name, count)]
-                offers.append(self._offer([Block(name, count) for name in wanted], 0.8))
+                offers.append(
+                    self._offer([Block(name, count) for name in wanted], 0.8 * min(1, judged_trials / 12) ** 2)
+                )
         return [offer for offer in offers if offer.blocks]

@@ -41,7 +41,7 @@ class Proposer:
         return next((spec for spec in self._leaner(trials) if spec not in tried), None)
 
     def propose(self, trials: Sequence[Trial], allowance: float) -> tuple[StackSpec, str] | None:
-        """An untried stack and who chose it; None when the space has run out. Costly ones wait for `allowance`."""
+        """An untried stack, and who chose it. It is a plain one, or takes at most `allowance` nominal seconds."""
         if not self._shelf.done():
             return None
         if spec := self.urgent(trials):
@@ -49,10 +49,13 @@ class Proposer:
         tried = {trial.spec for trial in trials}
         planned = ((spec, "plan") for spec in itertools.chain(self._tour(trials), self._leaner(trials)))
         sampled = ((spec, "optuna") for spec in self._sampled(trials))
-        for spec, origin in itertools.chain(*([sampled, planned] if len(trials) % 3 == 2 else [planned, sampled])):
+        rest = ((spec, "plan") for spec in self._all())
+        for spec, origin in itertools.chain(
+            *([sampled, planned] if len(trials) % 3 == 2 else [planned, sampled]), rest
+        ):
             if spec not in tried and self.seconds(spec) <= max(allowance, self.seconds(replace(spec, **self._plain))):
                 return spec, origin
-        return next(((spec, "plan") for spec in self._all() if spec not in tried), None)
+        return None
 
     def _spec(self, models: Sequence[str], folds: int) -> StackSpec:
         return StackSpec(tuple(models), folds, **self._plain)

@@ -123,8 +123,8 @@ class Assembly:
 
     @staticmethod
     def _on_all_rows(block: Block) -> Block:
-        # More rows bear a few more rounds.
-        return Block(block.learner, ALL_ROWS, step=block.step and round(block.step * (1 + 0.5 / (block.folds - 1))))
+        step = block.step or block.costs.get("step")  # more rows bear a few more rounds
+        return Block(block.learner, ALL_ROWS, step=round(step * (1 + 0.5 / (block.folds - 1))) if step else None)
 
     def package(self, scores: dict[str, Any], compact: bool = False) -> Package:
         project, spec, problem = self.project, self.spec, self.project.problem

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow
 import scipy.optimize  # noqa: F401  (loads SciPy's BLAS, so that the thread limit covers it)
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
@@ -60,6 +61,7 @@ class Caller:
 def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
     project = Project.prepare(table, settings)
     del table
+    pyarrow.default_memory_pool().release_unused()  # the table's text is no longer needed
     test = None if settings.test is None else as_table(settings.test)
     if test:
         project.problem.schema.conform(test)  # a fault in it should not wait for the end
