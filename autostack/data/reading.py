@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -167,7 +168,11 @@ def _encoding(path: Path) -> str:
         blocks = iter(lambda: opened.handle.read(SAMPLE_BYTES) + opened.handle.readline(SAMPLE_BYTES), b"")
         # ASCII says nothing about the encoding. The padding completes a UTF-16 line end.
         sample = next((block for block in blocks if not block.isascii()), b"")
-    matches = charset_normalizer.from_bytes(sample + b"\0" * (len(sample) % 2), cp_isolation=ENCODINGS, threshold=1)
+    if b"\0" not in sample:  # nor do the ASCII cells, which would drown the others
+        sample = b" ".join(cell for cell in re.split(rb"[,;\t\r\n]", sample) if not cell.isascii())
+    matches = charset_normalizer.from_bytes(
+        sample + b"\0" * (len(sample) % 2 and b"\0" in sample), cp_isolation=ENCODINGS, threshold=1
+    )
     if not matches:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, Parquet or Excel.")
     # Tables hold too little prose to rank by language, so of the readings that look sane the commonest wins.

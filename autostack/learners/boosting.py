@@ -198,7 +198,9 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
         scores = booster.predict(held, output_margin=True).reshape(len(monitor.x), -1)
         return softmax(scores) if lesson.task.classifies else scores
 
-    for step in monitor.run(10, _most_rounds(lesson), int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())):
+    for step in monitor.run(
+        10, _most_rounds(lesson), int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())
+    ):
         monitor.record(step, held_out)
     return XGBoost(bytes(booster.save_raw()), lesson.task.classifies, booster.num_boosted_rounds())
 

@@ -28,7 +28,7 @@ def _figures(found: Findings) -> Iterator[tuple[str, str, Figure]]:
     )
     yield (
         "Score against time",
-        "The line is the best score so far. The poorest trials may be off the scale.",
+        "The line is the best so far. Poor trials may be off the scale.",
         search_figures.score_over_time(summary),
     )
     yield (
@@ -42,11 +42,9 @@ def _figures(found: Findings) -> Iterator[tuple[str, str, Figure]]:
         search_figures.choices(summary),
     )
     yield "Members' scores", "Each member alone, out of fold, heaviest first.", search_figures.member_scores(summary)
-    yield (
-        "How their errors correlate",
-        "Members that err on different rows gain the most from stacking.",
-        search_figures.error_correlation(found.correlation),
-    )
+    if len(found.correlation) > 1:
+        figure = search_figures.error_correlation(found.correlation)
+        yield "How their errors correlate", "Members that err on different rows gain the most from stacking.", figure
     if found.task.classifies:
         yield (
             "Confusion matrix",
@@ -63,11 +61,11 @@ def _figures(found: Findings) -> Iterator[tuple[str, str, Figure]]:
         yield "Residuals", "Out-of-fold predictions against the actual values.", prediction_figures.residuals(found)
     if found.importance:
         figure = prediction_figures.importance(found.importance, summary["metric"])
-        yield "Permutation importance", "What the whole stack loses on held-out rows when a column is shuffled.", figure
+        yield "Permutation importance", "The stack's loss on held-out rows when a column is shuffled.", figure
     if found.regions:
         yield (
             "Decision regions",
-            "Two features vary; the rest are held at one typical row's values. Dots are real rows.",
+            "Two features vary; the rest are held at one real row's values. Dots are real rows.",
             draw_regions(found.regions),
         )
 

@@ -77,13 +77,19 @@ def _swapped(schema: Schema, rows: Rows, others: Rows, name: str) -> Rows:
 
 
 def _regions(stack: FittedStack, data: Dataset, names: list[str], spans: dict[str, Array]) -> Regions:
-    """The other columns are held at the values of a typical row."""
+    """The other columns are held at the values of the row, of the first 40, for which these two matter most."""
     values, columns = data.rows.values, [int(spans[name][0]) for name in names]
-    ranks = np.argsort(np.argsort(values, axis=0, kind="stable"), axis=0) / len(values)
-    typical = int(np.abs(ranks - 0.5).sum(axis=1).argmin())
     axes, mesh = grid_axes(values[:, columns])
-    rows = data.rows.take(np.full(GRID**2, typical))
-    rows.values[:, columns] = np.where(data.cardinalities[columns] > 0, mesh.round(), mesh)
+    mesh = np.where(data.cardinalities[columns] > 0, mesh.round(), mesh)
+
+    def varied(anchors: Array, points: Array) -> Rows:
+        rows = data.rows.take(np.repeat(anchors, len(points)))
+        rows.values[:, columns] = np.tile(points, (len(anchors), 1))
+        return rows
+
+    anchors, coarse = np.arange(min(40, len(values))), mesh.reshape(GRID, GRID, 2)[5::15, 5::15].reshape(-1, 2)
+    tried = stack.combine(rows := varied(anchors, coarse), stack.member_outputs(rows))
+    rows = varied(tried.reshape(len(anchors), len(coarse), -1).var(axis=1).sum(axis=1).argmax(keepdims=True), mesh)
     outputs = stack.member_outputs(rows)
     heaviest = sorted(outputs, key=lambda name: -(stack.weights()[name] or 0))[:5]
     task, panels = stack.task, {name: outputs[name] for name in heaviest} | {"stack": stack.combine(rows, outputs)}

@@ -58,7 +58,6 @@ def _score_range(axes: Any, summary: Summary) -> None:
     if high > low:
         axes.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
     axes.set_ylabel(short(summary["metric"]))
-    axes.ticklabel_format(axis="y", useOffset=False)
 
 
 def _trial_scatter(summary: Summary, measure: str, title: str) -> tuple[Figure, Any]:
@@ -99,7 +98,7 @@ def choices(summary: Summary) -> Figure:
         for trial in trials
     ]
     widths = {
-        "width_ratios": [len(set(column)) * (1.5 if name == "meta" else 1) + 0.5 for name, column in values.items()],
+        "width_ratios": [len(set(column)) * (1.9 if name == "meta" else 1) + 0.5 for name, column in values.items()],
         "wspace": 0.08,
     }
     figure, panels = canvas(3.2, left=0.95, width=10.8, ncols=len(values), sharey=True, gridspec_kw=widths)

@@ -18,6 +18,7 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
     "axes.titlesize": 11,
     "legend.frameon": False,
 }

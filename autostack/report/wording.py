@@ -26,7 +26,7 @@ def comparison(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
         ("Estimate for new rows", number(estimate["value"]), f"{interval}; corrected for picking the best"),
         ("Best stack", number(best["score"]), f"trial {best['number']}: {recipe(best)}"),
         ("Best single learner", number(single["score"]), f"{single['model']}, {single['folds']} folds"),
-        ("Plain average", number(average["score"]), f"of {average['members']} learners"),
+        ("Plain average", number(average["score"]), f"of {average['members']} learner(s)"),
     ]
     if (test := summary["test"]) and test["score"] is not None:
         rows.append(("Test file", number(test["score"]), f"{test['rows']:,} rows, scored once"))

@@ -1,6 +1,7 @@
 """What blocks and trials will cost, before they are run."""
 
 import math
+import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,6 +14,16 @@ from autostack.oof.block import Block
 from autostack.stack.spec import StackSpec
 
 
+def _slowness() -> float:
+    """This machine's time for a fixed sum, over that of the machine that the formulas were fitted on."""
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        sum(number * number for number in range(50_000))
+        times.append(time.perf_counter() - started)
+    return float(np.clip(min(times) / 0.003, 1, 4))
+
+
 class Costs:
     """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
 
@@ -21,6 +32,7 @@ class Costs:
         topics = 24 * (data.rows.words is not None)
         self.rows, self._columns = len(data.y), len(data.cardinalities) + topics
         self._dense = int(np.clip(data.cardinalities, 1, MOST_LEVELS).sum()) + topics
+        self.slowness = _slowness() if timed else 1.0
         self._width = data.task.width
         self._outputs = data.task.width if data.task.width > 2 else 1
 
@@ -34,7 +46,7 @@ class Costs:
 
     def predicted(self, name: str, folds: int) -> float:
         """The formula, scaled by how far off it was for like learners."""
-        learner, total, weights = self._learners[name], 0.0, 0.3
+        learner, total, weights = self._learners[name], 0.3 * math.log(self.slowness), 0.3
         for block in self._blocks:
             if block.state == "done" and (overrun := self._overrun(block)):
                 other = self._learners[block.learner]

@@ -62,7 +62,13 @@ class Search:
         self._costs = Costs(data, learners, self._blocks, timed=settings.time is not None)
         self._planner = Planner(learners, self._blocks, self._costs, self._fold_counts())
         self._proposer = Proposer(shelf, metas, settings.levels or (2, 3, 4), self._judge, self._costs, settings.seed)
-        core_seconds = 0.0 if settings.max_latency_ms else None if settings.trials else self._left() * runner.slots
+        core_seconds = (
+            0.0
+            if settings.max_latency_ms
+            else None
+            if settings.trials
+            else self._left() * runner.slots / self._costs.slowness
+        )
         self._folds = self._blocks[0].folds if self._blocks else self._planner.opening_folds(core_seconds)
 
     def _fold_counts(self) -> list[int]:
@@ -162,9 +168,10 @@ class Search:
         for order in [order for order in self._orders if order.settled]:
             self._collect(order)
         self._runner.stop()
-        for propose in (self._proposer.urgent, self._proposer.urgent, self._proposer.pruned):
+        urgent = self._proposer.urgent
+        for turn, propose in enumerate((urgent, urgent, urgent, self._proposer.pruned)):
             spec = propose(self._trials)
-            in_time = not self._trials or self._left() > -self._reserve / 2
+            in_time = turn == 0 or self._left() > -self._reserve / 2
             if spec and in_time and len(self._trials) < (self._settings.trials or math.inf):
                 self._try(spec, "plan")
 
@@ -264,4 +271,6 @@ class Search:
     def _update_reserve(self) -> None:
         if self._settings.time and (winner := self._judge.winner(self._trials)):
             last_trials = 2 * float(np.median([trial.metrics["seconds"] for trial in self._trials[-9:]]))
-            self._reserve = last_trials + winner.metrics["seconds"] + self._closing_seconds(winner)
+            self._reserve = (
+                last_trials + winner.metrics["seconds"] + self._costs.slowness * self._closing_seconds(winner)
+            )

@@ -82,10 +82,23 @@ class Proposer:
                 kept = {members[split_member(name)[0]] for name in weights}
                 yield self._spec(sorted(kept | fresh), folds)
         winner, lead = self._judge.winner(trials), self._lead(trials)
+        if winner and (alone := self._best_alone(winner)):
+            yield alone
         if self._judge.max_latency_ms:
             yield from self._leaner(trials)
         if winner and lead and winner.spec != replace(winner.spec, **self._plain):
             yield replace(winner.spec, models=tuple(lead.weights) or lead.spec.models, folds=lead.spec.folds)
+
+    def _best_alone(self, winner: Trial) -> StackSpec | None:
+        """A single learner that beats the winner is a stack too."""
+        sign, scored = (
+            -1 if self._judge.maximise else 1,
+            [block for block in self._shelf.done() if block.score is not None and not block.copy],
+        )
+        best = min(scored, key=lambda block: sign * (block.score or 0), default=None)
+        if best is None or sign * (best.score or 0) >= self._judge.loss(winner):
+            return None
+        return self._spec([self._shelf.members(best.folds)[best.learner]], best.folds)
 
     def _leaner(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
         """The lead without its lightest members, and without the dearest until it meets any latency limit."""
