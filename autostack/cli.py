@@ -139,10 +139,10 @@ def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
     folder, uri = _folder(name), location.chosen_uri(tracking_uri)
     experiment = sync(folder, uri)
     if uri and uri.startswith("http"):
-        click.echo(trials_page(location.redacted(uri, uri), experiment, folder.facts["maximise"]))
+        click.echo(trials_page(location.redacted(uri, uri), experiment))
         return
     with serving(folder.root, uri, port := free_port(port)) as server:
-        click.echo(trials_page(f"http://{HOST}:{port}", experiment, folder.facts["maximise"]))
+        click.echo(trials_page(f"http://{HOST}:{port}", experiment))
         click.echo("The MLflow UI is running at the address above. Ctrl-C stops it.", err=True)
         server.wait()
 
@@ -297,6 +297,6 @@ def main() -> None:
         _fail(f"Cannot use {error.filename2 or error.filename}: {error.strerror}. Check the path.", 2)
     except OSError as error:
         _fail(
-            f"{error}. Finished trials are kept: mend that (`autostack cache --clean` frees space) and run the command again.",
+            f"{error}. Finished trials are kept. Mend that and run again; `autostack cache --clean` frees space.",
             1,
         )

@@ -57,16 +57,19 @@ def _brier(task: Task, y: Array, chances: Array, weights: Array) -> Array:
     return _mean(((chances - task.as_columns(y)) ** 2).sum(axis=1), weights) / (2 if task.width == 2 else 1)
 
 
+def ranked_counts(actual: Array, chances: Array, weights: Array) -> tuple[Array, Array]:
+    """The weight of true and of false positives at each threshold. `weights` has a column per sample."""
+    order = np.argsort(-chances)
+    ends = np.append(np.flatnonzero(np.diff(chances[order])), len(order) - 1)
+    ranked = weights[order]
+    hits = np.cumsum(ranked * actual[order, None], axis=0)[ends]
+    return hits, np.cumsum(ranked, axis=0)[ends] - hits
+
+
 def _ranking(area: Callable[[Array, Array], Array], task: Task, y: Array, chances: Array, weights: Array) -> Array:
     """One class against the rest, averaged over classes."""
-    areas, by_row = [], np.ascontiguousarray(weights.T)
-    for label in [task.positive] if task.width == 2 else range(task.width):
-        order = np.argsort(-chances[:, label])
-        ends = np.append(np.flatnonzero(np.diff(chances[order, label])), len(y) - 1)
-        ranked = by_row[order]
-        hits = np.cumsum(ranked * (y[order] == label)[:, None], axis=0)[ends]
-        areas.append(area(hits, np.cumsum(ranked, axis=0)[ends] - hits))
-    return _mean_of_known(np.array(areas))
+    labels, by_row = [task.positive] if task.width == 2 else range(task.width), np.ascontiguousarray(weights.T)
+    return _mean_of_known(np.array([area(*ranked_counts(y == label, chances[:, label], by_row)) for label in labels]))
 
 
 def _roc_area(hits: Array, misses: Array) -> Array:

@@ -159,7 +159,6 @@ def gains(lesson: Lesson) -> Array:
 class XGBoost(_RebuiltOnLoad):
     raw: bytes
     classifies: bool
-    rounds: int = 0
 
     @cached_property
     def _booster(self) -> Any:
@@ -168,11 +167,11 @@ class XGBoost(_RebuiltOnLoad):
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.raw))
 
     def predict(self, x: Array) -> Array:
-        scores = self._booster.inplace_predict(x, (0, self.rounds), "margin").reshape(len(x), -1).astype(float)
+        scores = self._booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1).astype(float)
         return softmax(scores) if self.classifies else scores
 
     def at(self, step: int) -> "XGBoost":
-        return replace(self, rounds=min(step, self.rounds))
+        return replace(self, raw=bytes(self._booster[: min(step, self._booster.num_boosted_rounds())].save_raw()))
 
 
 def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
@@ -202,7 +201,7 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
         10, _most_rounds(lesson), int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())
     ):
         monitor.record(step, held_out)
-    return XGBoost(bytes(booster.save_raw()), lesson.task.classifies, booster.num_boosted_rounds())
+    return XGBoost(bytes(booster.save_raw()), lesson.task.classifies)
 
 
 @dataclass

@@ -19,6 +19,8 @@ class Estimator:
     as_chances: bool
 
     def predict(self, x: Any) -> Array:
+        if self.method not in METHODS:  # the name may come from a file
+            raise InputError(f"A member's method must be one of {', '.join(METHODS)}, not {self.method!r}.")
         output = np.asarray(getattr(self.estimator, self.method)(x), dtype=float)
         output = output.reshape(len(output), -1)
         if self.width == 1 or not hasattr(self.estimator, "classes_"):

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from autostack.data.metrics import ranked_counts
 from autostack.report.findings import Findings
 from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, short
 
@@ -41,12 +42,11 @@ def confusion(found: Findings) -> Figure:
 
 
 def roc(found: Findings) -> Figure:
-    from sklearn.metrics import roc_curve
-
     figure, axes = canvas(4.2, top=0.1)
     shown = [found.task.positive] if found.task.width == 2 else _commonest(found, 10)
     for label, colour in zip(shown, class_colours(len(shown)), strict=True):
-        false, true, _ = roc_curve(found.y == label, found.predictions[:, label])
+        hits, misses = ranked_counts(found.y == label, found.predictions[:, label], np.ones((len(found.y), 1)))
+        true, false = (np.append(0, counts / max(counts.max(), 1)) for counts in (hits, misses))
         axes.plot(
             false,
             true,

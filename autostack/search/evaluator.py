@@ -2,16 +2,17 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan
 from autostack.errors import cause
-from autostack.learners.base import Array
+from autostack.learners.base import Array, Learner
 from autostack.learners.metas import Meta
 from autostack.oof.block import Block
+from autostack.oof.runner import Runner
 from autostack.oof.workers import spares
 from autostack.search.selection import pack_scores
 from autostack.search.shelf import Shelf
@@ -41,6 +42,13 @@ class Evaluator:
         if block.score is None:
             score = self._score(oof)
             block.score = score if np.isfinite(score) else None
+
+    def load(self, blocks: list[Block], runner: Runner, learner: Callable[[str], Learner]) -> None:
+        """Take in blocks from the cache, fitting whatever it lacks."""
+        missing = [block for block in blocks if block.key not in self.oof]
+        results = runner.complete((block, learner(block.learner)) for block in missing)
+        for block, oof in zip(missing, results, strict=True):
+            self.add(block, oof)
 
     def member_oof(self, member: str, folds: int) -> Array:
         if member in self._external:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import wait
 from functools import partial
 
 import numpy as np
@@ -12,9 +11,10 @@ from autostack.errors import InputError, SearchError, log
 from autostack.learners.base import Array, Learner
 from autostack.learners.metas import Meta
 from autostack.oof.block import Block
-from autostack.oof.runner import Order, Runner
+from autostack.oof.runner import Runner
 from autostack.search.costs import Costs
 from autostack.search.evaluator import Evaluator
+from autostack.search.orders import Orders
 from autostack.search.planner import FOLD_COUNTS, Planner
 from autostack.search.proposer import Proposer
 from autostack.search.shelf import Shelf
@@ -26,7 +26,6 @@ from autostack.stack.spec import StackSpec
 
 LOOKAHEAD = 3  # blocks bought before the results ahead of them are in, so that no core waits
 TRIAL_SHARE = 0.05  # of a timed search's core time
-HOPELESS = 1.6  # times the best learner's loss
 
 
 def blocks_before(trial: int) -> int:
@@ -53,23 +52,21 @@ class Search:
         self._folder, self._settings, self._learners, self._shelf = folder, settings, learners, shelf
         self._evaluator, self._runner, self._started = evaluator, runner, started
         self._on_trial, self._closing_seconds = on_trial, closing_seconds
-        self._blocks, self._trials, self._orders = folder.blocks, folder.trials, list[Order]()
+        self._blocks, self._trials, self._judge = folder.blocks, folder.trials, judge_of(folder)
         self._earlier = self._trials[-1].metrics["elapsed"] if self._trials else 0.0
         self._trial_seconds, self._reserve = 0.0, 0.0
-        self._probed: set[str] = set()
 
-        data, self._judge = runner.data, judge_of(folder)
-        self._costs = Costs(data, learners, self._blocks, timed=settings.time is not None)
+        self._costs = Costs(runner.data, learners, self._blocks, timed=settings.time is not None)
+        self._orders = Orders(folder, settings, learners, self._costs, evaluator, runner)
         self._planner = Planner(learners, self._blocks, self._costs, self._fold_counts())
         self._proposer = Proposer(shelf, metas, settings.levels or (2, 3, 4), self._judge, self._costs, settings.seed)
-        core_seconds = (
-            0.0
-            if settings.max_latency_ms
-            else None
-            if settings.trials
-            else self._left() * runner.slots / self._costs.slowness
-        )
-        self._folds = self._blocks[0].folds if self._blocks else self._planner.opening_folds(core_seconds)
+        self._folds = self._blocks[0].folds if self._blocks else self._opening_folds()
+
+    def _opening_folds(self) -> int:
+        if self._settings.max_latency_ms:  # the fewest, since each fold's model takes time
+            return self._planner.opening_folds(0.0)
+        core_seconds = self._left() * self._runner.slots / self._costs.slowness
+        return self._planner.opening_folds(None if self._settings.trials else core_seconds)
 
     def _fold_counts(self) -> list[int]:
         splitter, wanted = self._runner.data.splitter, self._settings.folds
@@ -81,11 +78,7 @@ class Search:
     def run(self) -> None:
         if self._settings.trials and len(self._trials) >= self._settings.trials:
             return
-        done = self._shelf.done()
-        for block, oof in zip(
-            done, self._runner.complete((each, self._learners[each.learner]) for each in done), strict=True
-        ):
-            self._evaluator.add(block, oof)
+        self._evaluator.load(self._shelf.done(), self._runner, self._learners.__getitem__)
         self._update_reserve()
         going = self._paced_step if self._settings.trials else self._timed_step
         while not self._out_of_time():
@@ -116,13 +109,12 @@ class Search:
                 pass
             self._folder.planned_for = number
             self._folder.save_blocks()
-        self._start(self._blocks[: blocks_before(total - 1)])
-        for block in self._blocks[: blocks_before(number)]:
-            if not self._await(block):
-                return True
+        self._orders.start(self._blocks[: blocks_before(total - 1)], self._left())
+        if not all(map(self._await, self._blocks[: blocks_before(number)])):
+            return True
         propose = partial(self._proposer.propose, self._trials)
         while not (proposal := propose(self._nominal_allowance()) or propose(self._left() / 4)):
-            if not self._pending() and not self._buy():
+            if not self._pending() and not self._buy(earned_or_not=True):
                 return self._ran_out()
             if not self._await(self._pending()[0]):
                 return True
@@ -131,136 +123,71 @@ class Search:
 
     def _nominal_allowance(self) -> float:
         fitting = sum(self._costs.nominal(self._learners[block.learner], block.folds) for block in self._shelf.done())
-        return (
-            0.1 * len(self._trials) + 0.15 * fitting - sum(self._proposer.seconds(trial.spec) for trial in self._trials)
-        )
+        spent = sum(self._proposer.seconds(trial.spec) for trial in self._trials)
+        return 0.1 * len(self._trials) + 0.15 * fitting - spent
 
     def _timed_step(self) -> bool:
         """Keep the queue full, take results as they come, and spend a small share of the time on trials."""
-        runner = self._runner
+        runner, orders = self._runner, self._orders
         runner.progressed.clear()
-        for order in list(self._orders):
-            self._collect(order) if order.settled else self._drop_if_hopeless(order)
-        self._start(self._blocks)
-        while sum(order.unfinished for order in self._orders) < 2 * runner.slots + 2 and self._buy():
-            self._start(self._blocks)
-        idle = sum(order.unfinished for order in self._orders) < runner.slots
-        allowance = TRIAL_SHARE * runner.slots * (time.monotonic() - self._started) - self._trial_seconds
-        proposal = None
-        if idle or allowance > 0:
-            proposal = self._proposer.propose(
-                self._trials, self._left() / 4 if idle else min(4 * allowance, self._left() / 8)
-            )
-        elif (allowance > -self._trial_seconds / 2 or not self._trials) and (
-            spec := self._proposer.urgent(self._trials)
-        ):
-            proposal = (spec, "plan")
-        if proposal:
+        orders.collect_arrivals()
+        orders.start(self._blocks, self._left())
+        while orders.unfinished_fits < 2 * runner.slots + 2 and self._buy():
+            orders.start(self._blocks, self._left())
+        if proposal := self._timely_proposal():
             self._try(*proposal)
-        elif not self._orders:
+        elif not orders.open:
             return self._ran_out()
         else:
             runner.progressed.wait(0.1)
         return True
 
+    def _timely_proposal(self) -> tuple[StackSpec, str] | None:
+        slots, proposer = self._runner.slots, self._proposer
+        if self._orders.unfinished_fits < slots:  # a core is idle
+            return proposer.propose(self._trials, self._left() / 4)
+        allowance = TRIAL_SHARE * slots * (time.monotonic() - self._started) - self._trial_seconds
+        if allowance > 0:
+            return proposer.propose(self._trials, min(4 * allowance, self._left() / 8))
+        # News may overdraw the share, since what to buy next depends on it.
+        spec = proposer.urgent(self._trials) if allowance > -self._trial_seconds / 2 else None
+        return (spec, "plan") if spec else None
+
     def _conclude(self) -> None:
         """Time is up: stack what has arrived."""
-        for order in [order for order in self._orders if order.settled]:
-            self._collect(order)
+        self._orders.collect_arrivals()
         self._runner.stop()
         urgent = self._proposer.urgent
         for turn, propose in enumerate((urgent, urgent, urgent, self._proposer.pruned)):
             spec = propose(self._trials)
-            in_time = turn == 0 or self._left() > -self._reserve / 2
+            in_time = turn == 0 or self._left() > -self._reserve / 4
             if spec and in_time and len(self._trials) < (self._settings.trials or math.inf):
                 self._try(spec, "plan")
 
     def _ran_out(self) -> bool:
-        if self._trials and not self._proposer.propose(self._trials, math.inf):
-            log.warning(
-                f"Every stack in this space has been tried, so the search ends after {len(self._trials)} trials."
-            )
+        if (count := len(self._trials)) and not self._proposer.propose(self._trials, math.inf):
+            log.warning(f"Every stack in this space has been tried, so the search ends after {count} trials.")
         return False
 
     def _pending(self) -> list[Block]:
         return [block for block in self._blocks if block.state == "pending"]
 
-    def _queued_seconds(self) -> float:
-        return sum(
-            self._costs.predicted(order.block.learner, order.block.folds) * order.unfinished / len(order.futures)
-            for order in self._orders
-        )
-
-    def _buy(self) -> bool:
-        core_seconds = self._left() * self._runner.slots - self._queued_seconds() if self._settings.time else None
+    def _buy(self, earned_or_not: bool = False) -> bool:
+        core_seconds = 1e9 if earned_or_not else None
+        if self._settings.time:
+            core_seconds = self._left() * self._runner.slots - self._orders.queued_seconds()
         blocks = self._planner.next_blocks(self._folds, self._trials, core_seconds)
         self._blocks += blocks
         return bool(blocks)
 
-    def _start(self, blocks: list[Block]) -> None:
-        for block in blocks:
-            if block.state == "pending" and not any(order.block is block for order in self._orders):
-                self._orders.append(self._runner.order(block, self._learners[block.learner], *self._limits(block)))
-
-    def _limits(self, block: Block) -> tuple[float, float | None]:
-        """Seconds after which one fit stops by itself if it can, and after which it is killed."""
-        learner, limit, slots = self._learners[block.learner], self._settings.time, self._runner.slots
-        expected = self._costs.predicted(block.learner, block.folds) / block.folds
-        timeout = max(120.0, 100 * expected)
-        if limit is None:
-            return math.inf, self._settings.fit_timeout or timeout
-        waves = max(1.0, len(self._runner.plan(block.folds)) / slots)
-        seconds = (
-            min(max(0.2 * limit, 1.0), max(self._left() - self._queued_seconds() / slots, 0.05 * limit) * 0.85) / waves
-        )
-        patience = max(3.0, 0.8 * limit / waves if learner.own else max(0.2 * limit, 4 * expected))
-        alone = len(self._learners) == 1 or (block is self._blocks[0] and not learner.own)
-        return seconds, self._settings.fit_timeout or (timeout if alone else min(timeout, patience))
-
     def _await(self, block: Block) -> bool:
-        """False if time runs out first, and there is something to stack without it."""
-        self._start([block])
-        for order in [order for order in self._orders if order.block is block]:
-            while not order.settled:
-                if self._out_of_time():
-                    return False
-                wait(order.futures, timeout=0.1)
-            self._collect(order)
-        return True
-
-    def _collect(self, order: Order) -> None:
-        block = order.block
-        self._orders.remove(order)
-        named = any(other.learner == block.learner and other.state == "failed" for other in self._blocks)
-        if (oof := self._runner.collect(order)) is not None:
-            self._evaluator.add(block, oof)
-        elif not named:
-            log.warning(f"{block.learner} is left out: {block.cause}.")
-        self._folder.save_blocks()
-
-    def _drop_if_hopeless(self, order: Order) -> None:
-        """After a fold, give up on a costly learner that is far behind the best on the same rows."""
-        block, data, fits = order.block, self._runner.data, order.fits()
-        if not fits or block.key in self._probed or self._learners[block.learner].own or not self._evaluator.oof:
-            return
-        self._probed.add(block.key)
-        fold, fit = next(iter(fits.items()))
-        held, remaining = (
-            self._runner.plan(block.folds)[fold].held,
-            fit.costs["seconds"] * (order.unfinished - self._runner.slots),
-        )
-        if len(held) >= 100 and remaining > 0.04 * self._runner.slots * (self._settings.time or 0):
-            best = min(data.task.errors(data.y[held], oof[held]).mean() for oof in self._evaluator.oof.values())
-            if data.task.errors(data.y[held], fit.predictions).mean(axis=1).min() > HOPELESS * best:
-                order.failure = block.cause = "far behind after a fold"
-                block.state = "dropped"
-                self._orders.remove(order)
+        self._orders.start([block], self._left())
+        return self._orders.wait_for(block, give_up=self._out_of_time)
 
     def _try(self, spec: StackSpec, origin: str) -> None:
         trial, limit = Trial(len(self._trials), spec, origin=origin), self._settings.time
-        predictions = self._evaluator.evaluate(
-            trial, self._settings.fit_timeout or (max(3.0, 0.1 * limit) if limit else 600.0)
-        )
+        timeout = self._settings.fit_timeout or (max(3.0, 0.1 * limit) if limit else 120.0)
+        predictions = self._evaluator.evaluate(trial, timeout)
         if trial.cause and not any(other.cause == trial.cause for other in self._trials):
             log.warning(f"Trial {trial.number} ({spec.describe()}) failed: {trial.cause}.")
         trial.metrics["elapsed"] = self._earlier + time.monotonic() - self._started
@@ -271,6 +198,5 @@ class Search:
     def _update_reserve(self) -> None:
         if self._settings.time and (winner := self._judge.winner(self._trials)):
             last_trials = 2 * float(np.median([trial.metrics["seconds"] for trial in self._trials[-9:]]))
-            self._reserve = (
-                last_trials + winner.metrics["seconds"] + self._costs.slowness * self._closing_seconds(winner)
-            )
+            closing = winner.metrics["seconds"] + self._costs.slowness * self._closing_seconds(winner)
+            self._reserve = last_trials + closing

@@ -79,7 +79,7 @@ class FittedStack:
             if name not in (external or {}):
                 raise InputError(
                     f"This stack needs the predictions of its member {name!r}, which was made elsewhere. "
-                    f"Pass them as {name}=FILE (--external in predict, --external-test otherwise), or external= in Python."
+                    f"Pass {name}=FILE to --external in predict or to --external-test, or use external= in Python."
                 )
         return {
             name: read_predictions(name, (external or {})[name], self.task, ids, len(ids)) for name in self.external

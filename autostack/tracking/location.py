@@ -24,9 +24,20 @@ _ARTIFACT_COLUMNS = {
 
 
 def set_defaults() -> None:
-    """Call before importing MLflow."""
+    """Call before importing MLflow, in a process of our own."""
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+
+
+def import_quietly() -> None:
+    """Import MLflow with telemetry off, in a caller's process whose environment must stay as it is."""
+    unset = ENVIRONMENT.keys() - os.environ.keys()
+    set_defaults()
+    try:
+        import mlflow  # noqa: F401
+    finally:
+        for name in unset:
+            del os.environ[name]
 
 
 def chosen_uri(given: str | None) -> str | None:

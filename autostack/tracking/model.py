@@ -11,7 +11,7 @@ from autostack.tracking import location
 
 def add_mlflow_files(folder: Path) -> None:
     """The export carries autostack's code, since the name on PyPI is another project's."""
-    location.set_defaults()
+    location.import_quietly()
     import mlflow.pyfunc
     import yaml
     from mlflow.models import Model, ModelSignature

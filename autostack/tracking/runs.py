@@ -19,6 +19,7 @@ from autostack.stack.spec import split_member
 from autostack.tracking import location
 from autostack.tracking.client import connect
 from autostack.tracking.model import log_model
+from autostack.tracking.ui import saved_view
 
 OOF_FILE = "oof.parquet"
 LEADERS_WITH_OOF = 3
@@ -48,8 +49,8 @@ class Runs:
             found = self.client.get_experiment_by_name(name)
             if found is None:
                 artifacts = f"{location.artifact_root(self.folder.root)}/{search_id[:12]}" if local else None
-                kind = {"mlflow.experimentKind": "custom_model_development"}
-                return self.client.create_experiment(name, artifacts, self._identity | kind)
+                page = {"mlflow.experimentKind": "custom_model_development"} | saved_view(self.folder.facts["maximise"])
+                return self.client.create_experiment(name, artifacts, self._identity | page)
             if found.tags.get("autostack.search") == search_id and found.lifecycle_stage == "active":
                 return found.experiment_id
         raise RuntimeError("its MLflow experiment was deleted too often; run mlflow gc")
@@ -146,8 +147,10 @@ class Runs:
                 "autostack.trials": len(summary["trials"]),
                 "autostack.best_trial": (summary["best"] or {}).get("number"),
             }
-            params = {key: facts[key] for key in ("dataset_digest", "task", "metric", "rows", "validation")}
-            self._log(run_id, params, curve + estimate, tags)
+            params = {key: facts[key] for key in ("task", "metric", "rows", "validation")}
+            self._log(
+                run_id, params, curve + estimate if curve else [], tags | {"dataset_digest": facts["dataset_digest"]}
+            )
             pd.DataFrame(leaderboard_rows(summary)).to_csv(artifacts / "leaderboard.csv", index=False)
             (artifacts / "summary.json").write_text(json.dumps(summary | {"trials": len(summary["trials"])}, indent=1))
             for report in outbox.glob("report.html"):
@@ -163,11 +166,12 @@ def _runs(path: Path, search_id: str, uri: str | None) -> Runs:
     return Runs(path, uri)
 
 
-def send(path: Path, search_id: str, uri: str | None, summary: bool) -> None:
-    """What the tracker's process runs."""
+def send(path: Path, search_id: str, uri: str | None, summary: bool) -> int:
+    """What the tracker's process runs. Returns the number of trials that MLflow now has."""
     try:
         runs = _runs(path, search_id, uri)
         runs.send_summary() if summary else runs.send_trials()
+        return len(runs.folder.trials)
     except Exception as error:
         _runs.cache_clear()
         raise SearchError(location.redacted(" ".join(str(error).split()), uri)) from None

@@ -1,5 +1,6 @@
 """The MLflow UI, on loopback and on the right store."""
 
+import json
 import os
 import socket
 import subprocess
@@ -8,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import quote, urlencode
 
 import psutil
 
@@ -17,21 +17,21 @@ from autostack.tracking import location
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
+VIEW = "leaderboard"
 
 
-def trials_page(server: str, experiment: str, maximise: bool) -> str:
-    columns = [
-        "metrics.`score`",
-        "metrics.`latency_ms`",
-        *(f"params.`{name}`" for name in ("meta", "folds", "passthrough", "levels", "models")),
-    ]
-    view = {
-        "workflowType": "machine_learning",
-        "orderByKey": "metrics.`score`",
-        "orderByAsc": str(not maximise).lower(),
-        "selectedColumns": ",".join(columns),
-    }
-    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{urlencode(view, quote_via=quote)}"
+def trials_page(server: str, experiment: str) -> str:
+    return (
+        f"{server.rstrip('/')}/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
+    )
+
+
+def saved_view(maximise: bool) -> dict[str, str]:
+    """An experiment tag that gives the runs table its order and columns."""
+    params = ("meta", "folds", "passthrough", "levels", "models")
+    columns = ["metrics.`score`", "metrics.`latency_ms`", *(f"params.`{name}`" for name in params)]
+    view = {"orderByKey": "metrics.`score`", "orderByAsc": not maximise, "selectedColumns": columns}
+    return {f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
 
 
 def _answers(port: int) -> bool:

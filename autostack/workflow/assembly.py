@@ -77,11 +77,7 @@ class Assembly:
         self.project, self.spec, self.shelf, self._evaluator, self._runner = project, spec, shelf, evaluator, runner
         self.yardstick = evaluator.yardstick
         blocks = [block for member in spec.models for block in shelf.blocks_of(member, spec.folds)]
-        missing = [block for block in blocks if block.key not in evaluator.oof]
-        for block, oof in zip(
-            missing, runner.complete((block, project.learner(block)) for block in missing), strict=True
-        ):
-            evaluator.add(block, oof)
+        evaluator.load(blocks, runner, project.learner)
         self.member_oof = {member: evaluator.member_oof(member, spec.folds) for member in spec.models}
 
     @cached_property
@@ -103,7 +99,7 @@ class Assembly:
         }
         if compact and not problem.dataset.splitter.forward:
             blocks = {member: [self._on_all_rows(copies[0])] for member, copies in blocks.items()}
-            self._runner.complete((block, self.project.learner(block)) for (block,) in blocks.values())
+            self._runner.complete((block, self.project.learner(block.learner)) for (block,) in blocks.values())
         shared: dict[bytes, Any] = {}
         members: dict[str, list[FoldModel]] = {
             member: [model for block in copies for model in self._runner.models(block, shared)]

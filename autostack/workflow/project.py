@@ -79,10 +79,9 @@ class Project:
 
     def fingerprint(self) -> str:
         problem = self.problem
+        ids = pd.util.hash_pandas_object(problem.ids.reset_index(names="__row__")).to_numpy()
         table = repr((asdict(problem.schema), problem.dataset.task.spellings))
-        return keys.digest(
-            (self.data_key, table, problem.ids.reset_index(names="__row__"), self.options, self.own, self.external)
-        )
+        return keys.digest((self.data_key, table, ids, self.options, self.own, self.external))
 
     def save(self, path: Path, fingerprint: str, learners: Sequence[str]) -> SearchFolder:
         problem, data = self.problem, self.problem.dataset
@@ -128,8 +127,8 @@ class Project:
         library = Library.parse(*(with_own(options[kind], own[kind]) for kind in ("models", "metas")))
         return cls(problem, library, own["external"], options, own["metric"], facts["dataset_digest"])
 
-    def learner(self, block: Block) -> Learner:
-        return self.library.learner(block.learner, self.problem.dataset.task.classifies)
+    def learner(self, name: str) -> Learner:
+        return self.library.learner(name, self.problem.dataset.task.classifies)
 
     def shelf(self, blocks: list[Block]) -> Shelf:
         return Shelf(blocks, self.external, len(self.problem.schema.columns), self.problem.dataset.splitter.forward)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from autostack.data.reading import Table, as_table
 from autostack.errors import InputError, log
 from autostack.files import replacing
 from autostack.learners.base import Array
-from autostack.oof.workers import WorkerError, spares
-from autostack.report.findings import gather
+from autostack.oof.workers import WorkerError
+from autostack.report.findings import Findings, gather
 from autostack.report.terminal import SearchProgress
 from autostack.search.loop import Search
 from autostack.search.store import SearchFolder
@@ -36,6 +37,8 @@ from autostack.workflow import upkeep
 from autostack.workflow.assembly import Assembly, Package, stack_scores
 from autostack.workflow.predicting import predict_test
 from autostack.workflow.project import Project
+
+REPORTING = "autostack.report.page"  # the tracker's process draws the summary run's report
 
 
 @dataclass
@@ -77,7 +80,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         stack.enter_context(autologging_paused())
         stack.enter_context(threadpool_limits(1))
         folder = stack.enter_context(_claimed(project, settings, caller, list(learners)))
-        tracker = Tracker(folder, chosen_uri(settings.tracking_uri)) if caller.tracked else None
+        tracker = Tracker(folder, chosen_uri(settings.tracking_uri), REPORTING) if caller.tracked else None
         if tracker:
             stack.callback(tracker.close, grace=1.0)
         runner = stack.enter_context(project.runner(folder, settings.jobs, settings.cluster))
@@ -92,7 +95,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
                 tracker.notify()
             caller.progress.update(len(folder.trials), judge_of(folder).winner(folder.trials))
 
-        closing = _closing_seconds(project, test, caller.tracked, runner.slots)
+        closing = _closing_seconds(test, tracker, runner.slots)
         metas = project.library.metas
         with caller.progress.running(folder.name, len(folder.trials), settings):
             Search(folder, settings, learners, metas, shelf, evaluator, runner, caller.started, on_trial, closing).run()
@@ -114,55 +117,45 @@ def _close(
     tracker: Tracker | None,
     started: float,
 ) -> Outcome:
-    def seconds_left() -> float | None:
-        # A short limit may be passed by a little rather than leave MLflow without its runs.
-        return settings.time and max(started + settings.time + 1.3 - time.monotonic(), 0.3)
-
-    summary, outbox = summarise(folder), folder.path / "outbox"
-    changed = folder.facts.get("summarised") != len(folder.trials)
-    with ThreadPoolExecutor(1) as background:
-        if tracker and changed:
-            background.submit(
-                _write_report,
-                gather(summary, assembly.yardstick, assembly.member_oof, assembly.oof),
-                outbox,
-                seconds_left(),
-            )
-        package = assembly.package(stack_scores(summary, summary["best"]["number"]))
-        if test:
-            folder.update(test=predict_test(package.stack, assembly.project, test, settings.external_test, folder.path))
-        elif changed:
-            folder.update(test=None)
-        if tracker and folder.facts.get("logged_trial") != summary["best"]["number"]:
-            package.write(outbox / "model", for_mlflow=False)
-    folder.update(summarised=len(folder.trials), logged_trial=summary["best"]["number"])
+    summary, outbox = summarise(folder), (folder.path / "outbox").resolve()
+    changed, best = folder.facts.get("summarised") != len(folder.trials), summary["best"]["number"]
+    if tracker and settings.time:
+        # A short limit is passed by a little rather than leave MLflow without its runs.
+        tracker.give_up_after(max(started + settings.time + 1.6 - time.monotonic(), 0.3))
+    background = ThreadPoolExecutor(1)
+    if tracker and changed:
+        findings = gather(summary, assembly.yardstick, assembly.member_oof, assembly.oof)
+        background.submit(_draw_report, tracker, findings, outbox / "report.html")
+    package = assembly.package(stack_scores(summary, best))
+    if test:
+        folder.update(test=predict_test(package.stack, assembly.project, test, settings.external_test, folder.path))
+    elif changed:
+        folder.update(test=None)
+    if tracker and folder.facts.get("logged_trial") != best:
+        package.write(outbox / "model", for_mlflow=False)
+    background.shutdown()
+    folder.update(summarised=len(folder.trials), logged_trial=best)
     if tracker:
-        tracker.finish(seconds_left())
+        tracker.finish()
     return Outcome(folder, summary | {"test": folder.facts.get("test")}, assembly, package)
 
 
-def _write_report(findings: Any, outbox: Path, seconds: float | None) -> None:
-    from autostack.report.page import write_report
-
-    worker = spares.take()
+def _draw_report(tracker: Tracker, findings: Findings, path: Path) -> None:
     try:
-        worker.call(
-            write_report, findings, (outbox / "report.html").resolve(), timeout=seconds and max(seconds - 0.7, 0.1)
-        )
+        tracker.ask(lambda: import_module(REPORTING).write_report(findings, path))
     except WorkerError as error:
         log.warning(f"The summary run has no report ({error}). Add it with: autostack report")
-    spares.give(worker)
 
 
-def _closing_seconds(project: Project, test: Table | None, tracked: bool, cores: int) -> Callable[[Trial], float]:
+def _closing_seconds(test: Table | None, tracker: Tracker | None, cores: int) -> Callable[[Trial], float]:
+    """How long it will take to assemble a winner, predict the test rows, and log the summary run."""
+
     def seconds(winner: Trial) -> float:
-        size, per_row = winner.metrics["size_mb"], winner.metrics["batch_row_ms"] / 1e3
-        predicting = (
-            0
-            if test is None
-            else len(test.frame) * (per_row / min(cores, 2) + 1e-6 * test.frame.shape[1]) + 0.03 * size
-        )
-        return 0.1 + 0.01 * size + predicting + tracked * (0.5 + max(0.9, 0.04 * size))
+        size, total = winner.metrics["size_mb"], 0.1 + 0.01 * winner.metrics["size_mb"]
+        if test:
+            per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
+            total += len(test.frame) * per_row + 0.03 * size
+        return total + (0.6 + max(0.9 + 0.02 * tracker.backlog, 0.05 * size) if tracker else 0)
 
     return seconds
 

@@ -81,10 +81,7 @@ def refit(source: Path, data: Path, out: Path, external: Mapping[str, Any], over
     shelf, trial = project.shelf(blocks), Trial(0, spec)
     evaluator = project.evaluator(shelf)
     with project.runner(None) as runner, threadpool_limits(1):
-        for block, oof in zip(
-            blocks, runner.complete((block, project.learner(block)) for block in blocks), strict=True
-        ):
-            evaluator.add(block, oof)
+        evaluator.load(blocks, runner, project.learner)
         if evaluator.evaluate(trial, None) is None:
             raise SearchError(f"The meta-learner failed: {trial.cause}.")
         package = Assembly(project, spec, shelf, evaluator, runner).package({"score": trial.score}, recipe["compact"])
