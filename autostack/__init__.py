@@ -8,7 +8,8 @@ from autostack.version import __version__
 
 if TYPE_CHECKING:
     from autostack.estimators.auto import AutoStackClassifier, AutoStackRegressor
-    from autostack.estimators.fixed import StackClassifier, StackRegressor, out_of_fold
+    from autostack.estimators.crossfit import out_of_fold
+    from autostack.estimators.fixed import StackClassifier, StackRegressor
     from autostack.report.regions import plot_decision_regions
     from autostack.stack.export import load
 
@@ -30,7 +31,7 @@ _HOMES = {
     "AutoStackRegressor": "estimators.auto",
     "StackClassifier": "estimators.fixed",
     "StackRegressor": "estimators.fixed",
-    "out_of_fold": "estimators.fixed",
+    "out_of_fold": "estimators.crossfit",
     "plot_decision_regions": "report.regions",
     "load": "stack.export",
 }

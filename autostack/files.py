@@ -16,6 +16,10 @@ UNFINISHED = ".unfinished-"
 @contextmanager
 def replacing(destination: Path) -> Iterator[Path]:
     """Yield a draft path for a file or folder, and move it into place once the block succeeds."""
+    if destination.is_char_device() or destination.is_fifo():  # such as standard output, which must not be replaced
+        yield destination
+        return
+    destination = destination.resolve()
     destination.parent.mkdir(parents=True, exist_ok=True)
     draft = destination.with_name(f"{UNFINISHED}{uuid.uuid4().hex[:8]}-{destination.name}")
     displaced = draft.with_name(f"{draft.name}-old")

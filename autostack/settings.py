@@ -83,6 +83,9 @@ class Settings:
             setattr(self, name, _items(getattr(self, name)))
         for name in ("type", "external", "external_test"):
             setattr(self, name, pairs(name, getattr(self, name)))
+        for name in ("target", "name", "group", "order_by", "fold_column", "weight"):
+            if getattr(self, name) is not None:
+                setattr(self, name, str(getattr(self, name)))
         self.drop = (self.drop,) if isinstance(self.drop, str) else tuple(map(str, self.drop or ()))
         for option in fields(self):
             value = getattr(self, option.name)

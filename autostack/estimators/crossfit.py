@@ -14,12 +14,12 @@ from autostack.data.folds import FoldPlan, Split, Splitter
 from autostack.data.schema import Rows
 from autostack.data.task import Task
 from autostack.errors import InputError, log
-from autostack.estimators.inputs import row_count
+from autostack.estimators.inputs import checked_target, checked_weights, row_count
 from autostack.learners.base import Array, Learner
 from autostack.learners.own import output_method, own_learner, weight_argument
 from autostack.oof import keys
 from autostack.oof.cache import FitCache, pack, unpack_fit, unpack_model
-from autostack.oof.loop import Fold, FoldFit, FoldModel, fit_fold, out_of_fold_rows
+from autostack.oof.loop import Fold, FoldFit, FoldModel, fit_fold, mean_prediction, out_of_fold_rows
 from autostack.tracking.autolog import autologging_paused
 
 
@@ -95,3 +95,28 @@ def cross_fit(
         oof = out_of_fold_rows([fit for fit, _ in folds[: len(plan)]], plan, len(data.y)) if plan else np.empty((0, 0))
         results[name] = oof, [model for _, model in folds[-1 if refit else 0 :]]
     return results
+
+
+def out_of_fold(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    cv: Any = 5,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    method: str = "auto",
+    n_jobs: int | None = None,
+) -> tuple[Array, Array | None]:
+    """The OOF predictions for X, and the mean of the fold models' predictions for X_test.
+
+    A classifier gives a column per class, in sorted order; a regressor a flat array. Rows never held out are NaN.
+    """
+    data, classes = raw_dataset(estimator, X, checked_target(estimator, X, y), checked_weights(X, sample_weight))
+    learner = as_learner(type(estimator).__name__, estimator, data, method)
+    ((oof, models),) = cross_fit({"": learner}, data, fold_plan(cv, data, groups), False, n_jobs).values()
+    if classes is not None and learner.params["method"] == "predict":
+        raise InputError("Labels cannot be averaged. Use a classifier with predict_proba or decision_function.")
+    test = None if X_test is None else mean_prediction(models, raw_rows(X_test))
+    return (oof, test) if oof.shape[1] > 1 else (oof[:, 0], None if test is None else test[:, 0])

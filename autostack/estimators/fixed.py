@@ -1,80 +1,24 @@
-"""One fixed stack of any scikit-learn estimators, and one estimator's OOF predictions."""
+"""One fixed stack of any scikit-learn estimators."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, is_classifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils import Bunch, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from autostack.data.dataset import Dataset
 from autostack.data.folds import Split
-from autostack.data.inference import infer_schema
 from autostack.data.reading import as_table
-from autostack.data.schema import Schema
 from autostack.errors import InputError
 from autostack.estimators.crossfit import as_learner, cross_fit, fold_plan, raw_dataset, raw_rows
 from autostack.estimators.inputs import checked_rows, checked_target, checked_weights
+from autostack.estimators.passthrough import Passthrough
 from autostack.learners.base import Array, padded
-from autostack.learners.encoders import Encoder, joined
-from autostack.learners.views import Encodings
+from autostack.learners.encoders import joined
 from autostack.oof.loop import FoldModel, mean_prediction
-
-
-def out_of_fold(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    X_test: Any = None,
-    cv: Any = 5,
-    *,
-    groups: Any = None,
-    sample_weight: Any = None,
-    method: str = "auto",
-    n_jobs: int | None = None,
-) -> tuple[Array, Array | None]:
-    """The OOF predictions for X, and the mean of the fold models' predictions for X_test.
-
-    A classifier gives a column per class, in sorted order; a regressor a flat array. Rows never held out are NaN.
-    """
-    data, classes = raw_dataset(estimator, X, checked_target(estimator, X, y), checked_weights(X, sample_weight))
-    learner = as_learner(type(estimator).__name__, estimator, data, method)
-    ((oof, models),) = cross_fit({"": learner}, data, fold_plan(cv, data, groups), False, n_jobs).values()
-    if classes is not None and learner.params["method"] == "predict":
-        raise InputError("Labels cannot be averaged. Use a classifier with predict_proba or decision_function.")
-    test = None if X_test is None else mean_prediction(models, raw_rows(X_test))
-    return (oof, test) if oof.shape[1] > 1 else (oof[:, 0], None if test is None else test[:, 0])
-
-
-@dataclass
-class _Passthrough:
-    """Complete numeric tables pass as they are, as in scikit-learn. Others are encoded and scaled."""
-
-    schema: Schema | None = None
-    encoders: Sequence[Encoder] = ()
-
-    @classmethod
-    def fit(cls, data: Dataset) -> "_Passthrough":
-        X = data.rows.raw
-        if scipy.sparse.issparse(X):
-            return cls()
-        table = as_table(X)
-        if all(kind.kind in "biuf" for kind in table.frame.dtypes) and not table.frame.isna().any(axis=None):
-            return cls()
-        schema = infer_schema(table, {}, {})
-        typed = replace(data, rows=schema.conform(table), cardinalities=schema.cardinalities)
-        return cls(schema, Encodings(typed).encoders(("scaled", "one_hot", "topics")))
-
-    def transform(self, X: Any) -> Any:
-        if self.schema is None:
-            return X if scipy.sparse.issparse(X) else np.asarray(X, dtype=float)
-        rows = self.schema.conform(as_table(X))
-        return joined([encoder.transform(rows) for encoder in self.encoders])
 
 
 def _final_has(method: str) -> Any:
@@ -152,7 +96,7 @@ class _Stack(TransformerMixin, BaseEstimator):
         levels, X = self._checked_levels(), self._rows(X, reset=True)
         data, classes = raw_dataset(self, X, checked_target(self, X, y), checked_weights(X, sample_weight))
         plan, total = fold_plan(self.cv, data, groups), len(data.y)
-        self._passthrough = _Passthrough.fit(data) if self.passthrough else None
+        self._passthrough = Passthrough.fit(data) if self.passthrough else None
         self._models: list[dict[str, list[FoldModel]]] = []
         rows = np.arange(total)  # those that every level so far has predicted
         for depth, level in enumerate(levels):

@@ -141,11 +141,19 @@ def padded(chances: Array, classes: Array, width: int) -> Array:
     return full
 
 
+def distances_to(b: Array) -> Callable[[Array], Array]:
+    """A function that gives any rows' squared distances to those of `b`, as one matrix product."""
+    padded_b = np.vstack([-2 * b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b), dtype=b.dtype)])
+
+    def distances(a: Array) -> Array:
+        products = np.column_stack([a, np.ones(len(a), dtype=a.dtype), np.einsum("ij,ij->i", a, a)]) @ padded_b
+        return np.abs(products, out=products)  # rounding can leave a zero just below it
+
+    return distances
+
+
 def squared_distances(a: Array, b: Array) -> Array:
-    distances = (-2 * a) @ b.T
-    distances += np.einsum("ij,ij->i", a, a)[:, None]
-    distances += np.einsum("ij,ij->i", b, b)
-    return np.maximum(distances, 0, out=distances)
+    return distances_to(b)(a)
 
 
 def in_batches(function: Callable[[Any], Array], rows: Any, width: int) -> Array:

@@ -1,11 +1,11 @@
 """A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, in_batches, softmax, squared_distances
+from autostack.learners.base import Array, Lesson, distances_to, in_batches, softmax, squared_distances
 from autostack.learners.pool import fit_log_linear
 
 EXACT_ROWS = 2_500
@@ -25,14 +25,19 @@ class Kernel:
     def project(self, x: Array) -> Array:
         return x @ self.stretch if self.stretch.ndim == 2 else x * self.stretch
 
-    def matern(self, a: Array, b: Array) -> Array:
-        squares = squared_distances(a, b)
-        distances = np.sqrt(squares)
-        squares *= self.smoothness / 3
-        squares += self.smoothness * distances
-        squares += 1
-        squares *= np.exp(np.negative(distances, out=distances), out=distances)
-        return squares
+    def matern(self, squares: Array) -> Array:
+        """From squared distances, which it overwrites."""
+        distances = np.sqrt(squares, out=squares)
+        values = distances * (self.smoothness / 3)
+        values += self.smoothness
+        values *= distances
+        values += 1
+        values *= np.exp(np.negative(distances, out=distances), out=distances)
+        return values
+
+    def against(self, z: Array) -> Callable[[Array], Array]:
+        distances = distances_to(z)
+        return lambda others: self.matern(distances(others))
 
 
 def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Kernel:
@@ -146,8 +151,8 @@ class Process:
 
     def _cell_means(self, x: Array, z: Array, rows: Array, dual: Array) -> Array:
         seen, dual = self.x[rows].astype(float), dual.astype(float)
-        projected = self.kernel.project(seen)
-        local = in_batches(lambda part: self.kernel.matern(part, projected) @ dual, z, 3 * len(rows))
+        covariance = self.kernel.against(self.kernel.project(seen))
+        local = in_batches(lambda part: covariance(part) @ dual, z, 2 * len(rows))
         return local + x @ (self.kernel.linear * (seen.T @ dual)) + self.offset
 
 
@@ -169,7 +174,7 @@ def fit_process(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: fl
         # The cell's own rows, then those nearest to its border.
         beyond = np.sqrt(distances[:, cell]) - np.sqrt(distances.min(axis=1))
         rows = np.argsort(beyond, kind="stable")[: EXACT_ROWS if len(centres) == 1 else CELL_ROWS]
-        covariance = in_batches(partial(kernel.matern, b=z[rows]), z[rows], len(rows))
+        covariance = in_batches(kernel.against(z[rows]), z[rows], len(rows))
         covariance += (kernel.linear * x[rows]) @ x[rows].T
         covariance.flat[:: len(rows) + 1] += kernel.noise / weights[rows]
         inverse_root, dual = _solve(covariance, targets[rows])

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from autostack.data.schema import LARGEST, Rows
-from autostack.learners.base import Array, Lesson, in_batches, squared_distances
+from autostack.learners.base import Array, Lesson, distances_to, in_batches
 from autostack.learners.boosting import gains
 from autostack.learners.encoders import Encoder, joined
 from autostack.learners.gaussian import learn_kernel
@@ -73,8 +73,9 @@ class Vicinity:
     targets: Array
 
     def transform(self, rows: Rows) -> Array:
-        z, seen = joined([source.transform(rows) for source in self.sources]) * self.stretch, self.seen.astype(float)
-        return in_batches(lambda part: self.describe(squared_distances(part.astype(float), seen)), z, len(seen))
+        z = joined([source.transform(rows) for source in self.sources]) * self.stretch
+        squares = distances_to(self.seen.astype(float))
+        return in_batches(lambda part: self.describe(squares(part)), z.astype(float), len(self.seen))
 
     def describe(self, squares: Array) -> Array:
         rows, distances = nearest(squares, min(NEIGHBOURHOODS[-1], squares.shape[1]))
@@ -91,8 +92,10 @@ def fit_vicinity(lesson: Lesson, sources: list[Encoder]) -> tuple[Vicinity, Arra
     z, everyone = lesson.x * stretch, np.arange(len(lesson.y))
     vicinity = Vicinity(sources, stretch, z, lesson.targets.astype(np.float32))
 
+    distances = distances_to(z)
+
     def describe(rows: Array) -> Array:
-        squares = squared_distances(z[rows], z)
+        squares = distances(z[rows])
         squares[lesson.splitter.hidden(rows, everyone)] = np.inf
         return vicinity.describe(squares)
 

@@ -68,7 +68,7 @@ class _Training:
         dropout: float,
         noise: float,
         smoothing: float,
-    ):
+    ) -> None:
         self.lesson, self.rate, self.decay, self.dropout, self.noise = lesson, rate, decay, dropout, noise
         self.random = np.random.default_rng(lesson.seed)
         self.targets = lesson.task.as_columns(lesson.y).astype(np.float32)
@@ -78,7 +78,7 @@ class _Training:
         self.layers, self.gradients, self.momenta = (
             _layers(flat, sizes) for flat in (self.parameters, self.gradient, self.momentum)
         )
-        self.squares = [np.zeros_like(layer) for layer in self.layers]
+        self.last_square = np.zeros_like(self.layers[-1])
         for layer in self.layers[:-1]:
             layer[:] = self.random.standard_normal(layer.shape) / np.sqrt(len(layer))
         if lesson.task.classifies:
@@ -116,9 +116,9 @@ class _Training:
             inputs.append(values * kept)
             slopes.append(kept + inputs[-1] * (1 - gate))
         scores = inputs[-1] @ self.layers[-1][:-1] + self.layers[-1][-1]
-        errors = (
-            softmax(np.maximum(scores, scores.max(axis=1, keepdims=True) - 20)) if task.classifies else scores
-        ) - self.targets[rows]
+        if task.classifies:  # the floor keeps denormal numbers, which are slow, out of the gradient
+            scores = softmax(np.maximum(scores, scores.max(axis=1, keepdims=True) - 20))
+        errors = scores - self.targets[rows]
         if task.loss != "squared":
             errors = np.clip(10 * errors, -1, 1)
         errors *= self.weights[rows] / len(rows)
@@ -134,7 +134,7 @@ class _Training:
         rate = self.rate * min(1.0, self.updates / 10)
         for layer, momentum in zip(self.layers[:-1], self.momenta, strict=False):
             layer -= rate * 0.2 * max(layer.shape) ** 0.5 * _orthogonalised(momentum)
-        square = self.squares[-1]
+        square = self.last_square  # the output layer follows Adam
         square += max(0.02, 1 / self.updates) * (self.gradients[-1] ** 2 - square)
         self.layers[-1] -= rate * 0.5 * self.momenta[-1] / (np.sqrt(square) + 1e-8)
         self.parameters *= 1 - rate * self.decay

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, in_batches, padded, squared_distances
+from autostack.learners.base import Array, Lesson, distances_to, in_batches, padded
 
 
 @dataclass
@@ -18,11 +18,10 @@ class SupportVectors:
     width: int = 1
 
     def predict(self, x: Array) -> Array:
-        vectors = self.vectors.astype(float)
-        return in_batches(lambda part: self._predict(part, vectors), x.astype(float), len(vectors) + self.width**2)
+        squares, width = distances_to(self.vectors.astype(float)), len(self.vectors) + self.width**2
+        return in_batches(lambda part: self._predict(np.exp(-self.gamma * squares(part))), x.astype(float), width)
 
-    def _predict(self, x: Array, vectors: Array) -> Array:
-        closeness = np.exp(-self.gamma * squared_distances(x, vectors))
+    def _predict(self, closeness: Array) -> Array:
         if self.counts is None or self.classes is None:
             return closeness @ self.dual.T + self.intercepts
         count, ends = len(self.counts), np.cumsum(self.counts)
@@ -32,7 +31,7 @@ class SupportVectors:
         margins = (pulls[:, first, second - 1] + pulls[:, second, first] + self.intercepts) * (-1 if count == 2 else 1)
         # A class's chance falls with its odds of losing each duel. The meta-learner tunes the sharpness.
         margins = np.clip((2.0 if count == 2 else 3.5) * margins, -30, 30)
-        odds = np.zeros((len(x), count, count))
+        odds = np.zeros((len(closeness), count, count))
         odds[:, first, second], odds[:, second, first] = np.exp(-margins), np.exp(margins)
         chances = 1 / (1 + odds.sum(axis=2))
         return padded(chances / chances.sum(axis=1, keepdims=True), self.classes, self.width)
@@ -73,13 +72,13 @@ class Neighbours:
     count: int
 
     def predict(self, x: Array) -> Array:
-        seen, prior = self.x.astype(float), self.targets.mean(axis=0, dtype=float)
+        squares, prior = distances_to(self.x.astype(float)), self.targets.mean(axis=0, dtype=float)
 
         def predict(part: Array) -> Array:
-            rows, distances = nearest(squared_distances(part, seen), self.count)
+            rows, distances = nearest(squares(part), self.count)
             return vote(distances, self.weights[rows], self.targets[rows], prior)
 
-        return in_batches(predict, x.astype(float), len(seen))
+        return in_batches(predict, x.astype(float), len(self.x))
 
 
 def fit_neighbours(lesson: Lesson, count: int) -> Neighbours:

@@ -39,13 +39,9 @@ class Planner:
             return usual
         leading = sorted(self._learners.values(), key=lambda learner: -learner.promise)[:10]
         typical = 10 * float(np.median([self._costs.nominal(learner, usual) for learner in leading]))
-        return (
-            counts[-1]
-            if typical * counts[-1] / usual < 0.6 * core_seconds
-            else counts[0]
-            if typical > 3 * core_seconds
-            else usual
-        )
+        if typical * counts[-1] / usual < 0.6 * core_seconds:
+            return counts[-1]
+        return counts[0] if typical > 3 * core_seconds else usual
 
     def next_blocks(self, opening_folds: int, trials: Sequence[Trial], core_seconds: float | None) -> list[Block]:
         """The best offer that fits in `core_seconds`, or in what the trials so far have earned."""
@@ -104,7 +100,7 @@ class Planner:
 
     def _new_learners(self, folds: int, shares: Mapping[str, float], judged: set[str]) -> list[Offer]:
         """A family's first learner is worth its promise; later ones, as much as the family has earned."""
-        tried = {block.learner for block in self._blocks if block.learner in self._learners}
+        tried = {block.learner for block in self._blocks}
         logged = [name for name in tried & judged if self._learners[name].log_target]
         offers = []
         for name, learner in self._learners.items():
@@ -124,13 +120,15 @@ class Planner:
         return offers
 
     def _more_seeds(self, folds: int, shares: Mapping[str, float]) -> list[Offer]:
+        """More seeds for what leads and, when nothing else is left to buy, for what might."""
         offers = []
-        for name, share in shares.items():
+        for name, learner in self._learners.items():
             copies = len(self._bought(name, folds))
-            if self._usable(name) and self._learners[name].random and 0 < copies < MOST_COPIES:
-                noisy = 3 if self._learners[name].family == "mlp" else 1
+            if self._usable(name) and learner.random and 0 < copies < MOST_COPIES:
+                noisy = 3 if learner.family == "mlp" else 1
+                share = shares.get(name, 1e-4 * learner.promise * self._costs.timed)
                 offers.append(self._offer([Block(name, folds, copies)], 0.4 * noisy * share / copies**2))
-        return offers
+        return [offer for offer in offers if offer.gain]
 
     def _other_folds(self, folds: int, shares: Mapping[str, float], judged_trials: int) -> list[Offer]:
         """A cheap look at each other fold count, and the leading members again at a higher one."""
