@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from helpers import customers, run
+from threadpoolctl import threadpool_limits
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """As in the workers. Threads that spin beside other tests' processes are many times slower."""
+    import lightgbm  # noqa: F401
+
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def searched(tmp_path_factory):
+    """A folder with one finished, tracked search and its export. Tests that change it take a copy."""
+    folder = (
+        tmp_path_factory.mktemp("searched") / "my project %20?" if os.name != "nt" else tmp_path_factory.mktemp("s")
+    )
+    folder.mkdir(exist_ok=True)
+    customers(400).to_csv(folder / "train.csv", index=False)
+    customers(120, seed=1).to_csv(folder / "test.csv", index=False)
+    run("search", "train.csv", "--target", "churn", "--test", "test.csv", cwd=folder)
+    run("export", "--out", "model", cwd=folder)
+    return folder

@@ -1,0 +1,168 @@
+"""Every preset, and our own numerical code against references."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import customers, numbers, problem
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC, SVR
+
+from autostack.data.folds import Splitter
+from autostack.data.reading import as_table
+from autostack.data.task import Task
+from autostack.learners import gaussian
+from autostack.learners.base import Lesson
+from autostack.learners.forest import fit_forest
+from autostack.learners.library import Library
+from autostack.learners.linear import fit_naive_bayes
+from autostack.learners.metas import METAS
+from autostack.learners.pool import fit_log_linear
+from autostack.learners.presets import EXTRAS, PRESETS
+from autostack.learners.proximity import fit_svm
+from autostack.oof import pickling
+from autostack.oof.loop import Fold, common_step, fit_fold, out_of_fold_rows
+from autostack.stack.scoring import Yardstick
+from autostack.stack.spec import StackSpec
+from autostack.stack.top import Stacking
+
+NAMES = [name for name in PRESETS if not name.endswith("_log")]
+ODD_HEADERS = {"age": 'age [years], "full"', "spend": "支出: é", "city": "{city}"}
+
+
+def table(kind):
+    frame = customers(360).rename(columns=ODD_HEADERS)
+    frame.loc[::9, "支出: é"] = np.nan
+    value = frame[ODD_HEADERS["age"]] + 20 * (frame["{city}"] == "Köln") + np.random.default_rng(0).normal(0, 4, 360)
+    return frame.assign(
+        churn={"binary": value > 55, "multiclass": np.digitize(value, [40, 55, 70]), "regression": value}[kind]
+    )
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
+    if (name in EXTRAS and not find_spec(name)) or (name, kind) == ("naive_bayes", "regression"):
+        pytest.skip("not available")
+    frame = table(kind)
+    found = problem(frame, "churn")
+    data = found.dataset
+    split = data.splitter.plan(4)[0]
+    fit, model = fit_fold(PRESETS[name], Fold(data, split))
+    step = common_step([fit])
+    model = pickling.loads(pickling.dumps(model.at(step)), trust=False)
+    predicted, y = model.predict(data.rows.take(split.held)), data.y[split.held]
+    np.testing.assert_allclose(predicted, fit.predictions[fit.checkpoint(step)], rtol=1e-4, atol=1e-5)
+    baseline = np.tile(data.task.as_columns(data.y).mean(axis=0), (len(y), 1))
+    assert data.task.errors(y, predicted).mean() < 0.95 * data.task.errors(y, baseline).mean()
+
+    strangers = found.schema.conform(as_table(frame[:6].assign(**{"{city}": ["Atlantis", None, "Köln"] * 2})))
+    alone = np.vstack([model.predict(strangers.take([row])) for row in range(6)])
+    np.testing.assert_allclose(alone, model.predict(strangers), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not PRESETS[name].staged])
+def test_held_out_labels_do_not_reach_their_own_predictions(name):
+    data = problem(table("binary").assign(shop=[f"s{row % 70}" for row in range(360)]), "churn").dataset
+    split, flipped = data.splitter.plan(3)[0], data.y.copy()
+    flipped[split.held] ^= 1
+    changed = replace(data, y=flipped, splitter=replace(data.splitter, strata=flipped))
+    first, second = (fit_fold(PRESETS[name], Fold(each, split))[0] for each in (data, changed))
+    np.testing.assert_array_equal(first.predictions, second.predictions)
+
+
+def awkward_tables():
+    X, y = numbers(40)
+    words = [f"{'fine' if value > 0 else 'poor'} day number {row} here" for row, value in enumerate(y)]
+    yield "six rows", X[:6].assign(y=[0, 1, 2, 0, 1, 0]), {"task": "multiclass"}
+    yield "only text", pd.DataFrame({"note": words, "y": y > 0}), {}
+    yield "only a category", pd.DataFrame({"kind": np.resize(["a", "b"], 40), "y": y}), {"metric": "mae"}
+    yield "one value in a column", pd.DataFrame({"x": [1.5] + [np.nan] * 39, "y": np.exp(y)}), {}
+    yield "huge values", (X * 1e25).assign(y=1e18 + 1e12 * y), {}
+    yield "two groups", X.assign(g=y > 0, y=y > 1), {"group": "g"}
+    yield "four times", X.assign(t=np.arange(40) // 10, w=np.exp(y), y=y), {"order_by": "t", "weight": "w"}
+
+
+@pytest.mark.parametrize(("frame", "options"), [pytest.param(*rest, id=name) for name, *rest in awkward_tables()])
+def test_every_preset_and_meta_learner_copes_with_an_awkward_table(frame, options):
+    found = problem(frame, "y", **options)
+    data, oof = found.dataset, []
+    folds = [Fold(data, split) for split in data.splitter.plan(2)]
+    for learner in Library.parse([], []).learners(data).values():
+        fits = [fit_fold(learner, fold)[0] for fold in folds]
+        oof.append(out_of_fold_rows(fits, data.splitter.plan(2), len(data.y), common_step(fits)))
+    yardstick = Yardstick(data, found.metric)
+    for meta in METAS.values():
+        spec = StackSpec(tuple(map(str, range(len(oof)))), 2, meta.flexible, meta.name)
+        predictions = Stacking(spec, meta, data, oof).cross_validate(yardstick.plan)[0]
+        assert np.isfinite(yardstick.score(yardstick.decide(predictions))), meta.name
+
+
+def lesson(classes):
+    X, value = numbers(300)
+    y = np.digitize(value, np.quantile(value, np.linspace(0, 1, classes + 1)[1:-1])) if classes else value.to_numpy()
+    task = Task("multiclass", labels=list(range(classes))) if classes else Task("regression")
+    return Lesson(X.to_numpy(np.float32), y, None, task, Splitter(y)), numbers(200, seed=1)[0].to_numpy(np.float32)
+
+
+def test_the_compact_forest_predicts_as_scikit_learns():
+    taught, new = lesson(3)
+    oracle = ExtraTreesClassifier(criterion="entropy", random_state=0).fit(taught.x, taught.y)
+    np.testing.assert_allclose(fit_forest(taught, extra=True).predict(new), oracle.predict_proba(new), atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_stored_support_vectors_predict_as_libsvm(classes):
+    taught, new = lesson(classes)
+    model = fit_svm(taught, c=4.0, reach=1.0)
+    options = {"C": 4.0, "gamma": model.gamma, "tol": 0.01}
+    expected = (SVC(**options) if classes else SVR(epsilon=0.05, **options)).fit(taught.x, taught.y).predict(new)
+    if classes:
+        assert (model.predict(new).argmax(axis=1) == expected).mean() > 0.96
+    else:
+        np.testing.assert_allclose(model.predict(new)[:, 0], expected, atol=1e-5)
+
+
+def test_naive_bayes_agrees_with_scikit_learn():
+    taught, new = lesson(3)
+    np.testing.assert_allclose(
+        fit_naive_bayes(taught).predict(new), GaussianNB().fit(taught.x, taught.y).predict_proba(new), atol=0.12
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_pool_reaches_the_constrained_optimum(classes):
+    random = np.random.default_rng(classes)
+    y, weights = random.integers(classes, size=400), random.uniform(0.5, 2, 400)
+    scores = np.array([skill * np.eye(classes)[y] + random.normal(size=(400, classes)) for skill in (1, 0.5, -1)])
+
+    def loss(theta):
+        chances = log_softmax(np.tensordot(theta[:3], scores, 1) + theta[3:], axis=1)
+        return -weights @ chances[np.arange(400), y]
+
+    best = minimize(loss, np.zeros(3 + classes), bounds=[(0, None)] * 3 + [(None, None)] * classes)
+    member_weights, biases = fit_log_linear(scores, y, weights, 1e-6)
+    assert member_weights[2] == 0
+    assert loss(np.concatenate([member_weights, biases])) == pytest.approx(best.fun, rel=2e-3)
+
+
+def test_a_process_in_cells_is_close_to_the_exact_one(monkeypatch):
+    taught, new = lesson(0)
+    exact = gaussian.fit_process(taught).predict(new)
+    monkeypatch.setattr(gaussian, "EXACT_ROWS", 100)
+    monkeypatch.setattr(gaussian, "CELL_ROWS", 200)
+    split = gaussian.fit_process(taught)
+    assert len(split.cells) == 3
+    assert np.abs(split.predict(new) - exact).mean() < 0.1 * exact.std()
+
+
+def test_a_wild_cell_cannot_throw_a_prediction():
+    X, y = numbers()
+    found = problem(X.assign(y=y), "y")
+    _, model = fit_fold(PRESETS["linear"], Fold(found.dataset, found.dataset.splitter.plan(5)[0]))
+    assert model.predict(found.schema.conform(as_table(X[:1].assign(a=1e12))))[0, 0] <= y.max() + 0.1 * np.ptp(y)
