@@ -1,0 +1,19 @@
+"""Time `autostack search --trials 50` in an empty folder, then the same trials on its cached blocks."""
+
+import json
+import statistics
+import subprocess
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+from benchmark import AUTOSTACK, measured
+
+with tempfile.TemporaryDirectory() as folder:
+    for name in ("cold", "cached"):
+        run = measured([*AUTOSTACK, "search", "--trials", 50, "--name", name], Path(folder))
+        trials = json.loads(subprocess.check_output([*AUTOSTACK, "show", "--json"], cwd=folder))["trials"]
+        median = statistics.median(b["metrics"]["elapsed"] - a["metrics"]["elapsed"] for a, b in pairwise(trials))
+        print(f"{name}: {run['wall_s']:.1f} s in all, {run['wall_s'] / 50:.3f} s a trial; median trial {median:.3f} s")
+    for command in (["report"], ["show"], ["--help"]):
+        print(f"{command[0]}: {measured([*AUTOSTACK, *command], Path(folder))['wall_s']:.2f} s")
