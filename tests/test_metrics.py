@@ -63,6 +63,19 @@ def test_own_metrics_show_their_input_and_direction(function, needs, maximise):
     assert (metric.needs, metric.maximise) == (needs, maximise)
 
 
+@pytest.mark.parametrize(
+    ("function", "predicted", "score"),
+    [
+        (metrics.f1_score, [0, 1, 1, 0], 0.8),
+        (metrics.brier_score_loss, [[1, 0], [0, 1], [0, 1], [0.5, 0.5]], 0.0625),
+        (lambda y, labels: np.sum((y == "left") & (labels == "left")), [0, 1, 1, 0], 2),
+    ],
+)
+def test_own_metrics_work_with_words_for_labels(function, predicted, score):
+    task, y = Task("binary", labels=["kept", "left"]), np.array([0, 1, 1, 1])
+    assert choose_metric(function, task, y).score(task, y, np.array(predicted)) == pytest.approx(score)
+
+
 def test_the_tuned_threshold_travels_with_the_export():
     X, value = numbers(3000)
     y = value + np.random.default_rng(1).normal(0, 2, 3000) > 4

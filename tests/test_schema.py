@@ -44,6 +44,11 @@ def test_row_numbers_are_left_out_of_a_file_sorted_by_label_but_a_distinct_featu
     assert kinds(found)["income"] == kinds(found)["rank"] == "number"
 
 
+def test_a_rare_third_answer_is_a_level():
+    found = from_file(customers().assign(paved=["P"] + ["Y"] * 170 + ["N"] * 29), "churn")
+    assert found.schema.columns[-1].levels == ["n", "p", "y"]
+
+
 def test_stray_cells_are_missing_not_categories(caplog):
     frame = customers().astype({"spend": object})
     frame.loc[:4, "spend"] = ["", "?", "inf", "-inf", "unknown"]

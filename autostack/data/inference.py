@@ -72,8 +72,9 @@ def _guess(name: str, cells: pd.Series, table: Table) -> str:
     picked = np.linspace(0, len(text) - 1, min(len(text), SAMPLE_ROWS)).astype(int)
     sample = pd.Series(pd.array(text.take(picked), dtype=spelling.TEXT))
     distinct = sample.unique()
-    if len(distinct) <= 4 and set(distinct) <= spelling.BOOLEANS.keys():
-        return "boolean"
+    if sample.isin(spelling.BOOLEANS).mean() > 0.5:  # a third answer, however rare, makes it a category
+        answers = text.unique().to_pylist()
+        return "boolean" if len(answers) <= 4 and set(answers) <= spelling.BOOLEANS.keys() else "category"
     unreadable = spelling.parse_numbers(sample, table.decimal)[1]
     # A few stray words among many numbers are blanks; among few, as in 0, 1, 2, 3+, they are levels.
     strays = sample[unreadable].nunique()

@@ -2,6 +2,7 @@
 so that folds and hundreds of bootstrap samples are scored in one pass."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -203,8 +204,10 @@ def _own_metric(function: Any, task: Task, y: Array) -> Metric:
         probes = {"probabilities": (blurred[0], blurred[1]), "labels": (y, wrong)}
     else:
         probes["values"] = (y[:, None], np.random.default_rng(0).permutation(y)[:, None])
-    for needs, predictions in probes.items():
-        formula = partial(_call_own, partial(function, **options), needs)
+    # Functions such as f1_score refuse words for labels, so class numbers are offered next.
+    numbers = [int(label == task.positive) for label in range(2)] if task.width == 2 else list(range(task.width))
+    for (needs, predictions), labels in itertools.product(probes.items(), (task.labels, numbers)):
+        formula = partial(_call_own, partial(function, **options), needs, np.array(labels))
         try:
             good, bad = (Metric(name, formula, needs).score(task, y, predicted) for predicted in predictions)
         except Exception as error:
@@ -216,10 +219,9 @@ def _own_metric(function: Any, task: Task, y: Array) -> Metric:
 
 
 def _call_own(
-    function: Callable[..., float], needs: str, task: Task, y: Array, predicted: Array, weights: Array
+    function: Callable[..., float], needs: str, labels: Array, task: Task, y: Array, predicted: Array, weights: Array
 ) -> Array:
     if task.classifies:
-        labels = np.array(task.labels)
         y = labels[y]
         if needs == "labels":
             predicted = labels[predicted]
