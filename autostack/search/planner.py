@@ -16,7 +16,7 @@ from autostack.stack.spec import split_member
 FOLD_COUNTS = (3, 5, 10)
 MOST_COPIES = 12
 VARY_FOLDS_AFTER = 6  # trials
-BLOCKS_AT_START, BLOCKS_A_TRIAL = 9, 0.4
+BLOCKS_AT_START, BLOCKS_A_TRIAL = 9, 0.2
 MUST = 100.0  # the gain of a block that the search is bound to try
 
 
