@@ -57,6 +57,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(searched, tmp_path
 
 @pytest.fixture
 def postgres():
+    pytest.importorskip("psycopg2", reason="needs the postgres extra")
     programs = (
         next(iter(sorted(Path("/usr/lib/postgresql").glob("*/bin"))), None) or Path(shutil.which("initdb")).parent
     )
