@@ -41,9 +41,8 @@ def external_option(name: str, text: str) -> Callable[[Any], Any]:
 def search_options(command: Any) -> Any:
     for option in reversed(fields(Settings)):
         facts = option.metadata
-        command = click.option(flag(option.name), metavar=facts["metavar"], help=facts["help"], multiple=facts["many"])(
-            command
-        )
+        add = click.option(flag(option.name), metavar=facts["metavar"], help=facts["help"], multiple=facts["many"])
+        command = add(command)
     return command
 
 
@@ -69,6 +68,9 @@ def _folder(name: str | None) -> "SearchFolder":
 @click.version_option(__version__)
 def commands() -> None:
     """Find the best stacked ensemble for a table."""
+    from autostack.oof.workers import collect_rarely
+
+    collect_rarely()
     _console(stderr=True)
 
 
@@ -80,9 +82,8 @@ def search(data: Path | None, config: Path | None, **given: Any) -> None:
     """Search for the best stack. Without DATA, run on scikit-learn's digits."""
     from autostack.oof.workers import core_count, spares
 
-    options = (read_config(config) if config else {}) | {
-        name: value for name, value in given.items() if value not in (None, ())
-    }
+    options = read_config(config) if config else {}
+    options |= {name: value for name, value in given.items() if value not in (None, ())}
     stated = options.pop("data", None)
     data, settings = data or stated, Settings(**options)
     if not settings.cluster:
@@ -91,7 +92,8 @@ def search(data: Path | None, config: Path | None, **given: Any) -> None:
     from autostack.data.reading import as_table
     from autostack.report.terminal import SearchProgress, print_summary
     from autostack.search.store import ROOT
-    from autostack.workflow.searching import Caller, run_search
+    from autostack.workflow.claiming import Caller
+    from autostack.workflow.searching import run_search
 
     progress = SearchProgress(_console(stderr=True))
     if data is None:
@@ -123,7 +125,10 @@ def show(name: str | None, as_json: bool) -> None:
     from autostack.search.summary import summarise
 
     summary = summarise(_folder(name))
-    click.echo(json.dumps(summary, indent=1)) if as_json else print_summary(_console(stderr=False), summary)
+    if as_json:
+        click.echo(json.dumps(summary, indent=1))
+    else:
+        print_summary(_console(stderr=False), summary)
 
 
 @commands.command()
@@ -154,7 +159,7 @@ def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
 def report(name: str | None, out: Path | None, features: tuple[str, str] | None) -> None:
     """Write one HTML page on why the best stack won."""
     from autostack.workflow.publishing import attach_report
-    from autostack.workflow.shipping import write_full_report
+    from autostack.workflow.reporting import write_full_report
 
     folder = _folder(name)
     out = out or Path(f"{folder.name}.html")
@@ -181,7 +186,7 @@ def export(
     tracking_uri: str | None,
 ) -> None:
     """Write a stack as an MLflow model folder."""
-    from autostack.workflow.shipping import export_search
+    from autostack.workflow.exporting import export_search
 
     folder = _folder(name)
     chosen, stack = export_search(folder, trial, out, compact, overwrite)
@@ -192,9 +197,8 @@ def export(
         from autostack.tracking.location import chosen_uri
         from autostack.workflow.publishing import register_export
 
-        click.echo(
-            f"Registered as models:/{register}/{register_export(folder, chosen_uri(tracking_uri), out, register)}"
-        )
+        version = register_export(folder, chosen_uri(tracking_uri), out, register)
+        click.echo(f"Registered as models:/{register}/{version}")
     click.echo(f"\nNext:\n  autostack predict {shlex.quote(str(out))} DATA --out predictions.csv")
 
 
@@ -222,7 +226,7 @@ def predict(folder: Path, data: Path, out: Path, proba: bool, external: dict[str
 def refit(folder: Path, data: Path, out: Path, external: dict[str, str], overwrite: bool, trust: bool) -> None:
     """Train an export's recipe on DATA, with no search."""
     from autostack.report.wording import number
-    from autostack.workflow.shipping import refit as refit_export
+    from autostack.workflow.exporting import refit as refit_export
 
     trial = refit_export(folder, data, out, external, overwrite, trust)
     click.echo(f"Refitted {trial.spec.describe()} to {out}; cross-validated score {number(trial.score)}")
@@ -241,7 +245,7 @@ def oof(
     name: str | None, trial: int | None, out: Path, test: Path | None, kind: str, external_test: dict[str, str]
 ) -> None:
     """Write a stack's OOF matrix, test matrix and submission."""
-    from autostack.workflow.shipping import write_oof_files
+    from autostack.workflow.oof_files import write_oof_files
 
     for path in write_oof_files(_folder(name), trial, out, f".{kind}", test, external_test):
         click.echo(f"Wrote {path}")
@@ -296,7 +300,4 @@ def main() -> None:
     except (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         _fail(f"Cannot use {error.filename2 or error.filename}: {error.strerror}. Check the path.", 2)
     except OSError as error:
-        _fail(
-            f"{error}. Finished trials are kept. Mend that and run again; `autostack cache --clean` frees space.",
-            1,
-        )
+        _fail(f"{error}. Finished trials are kept. Mend that and run again; `autostack cache --clean` frees space.", 1)

@@ -16,7 +16,8 @@ from autostack.errors import InputError, cause, unknown
 
 DEFAULT_TRIALS = 50
 TASKS = ("binary", "multiclass", "classification", "regression")
-COLUMN_TYPES = ("number", "category", "boolean", "date", "date-dmy", "date-mdy", "text", "identifier")
+DAY_FIRST = {"date-dmy": True, "date-mdy": False}
+COLUMN_TYPES = ("number", "category", "boolean", "date", *DAY_FIRST, "text", "identifier")
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pandas as pd
@@ -21,15 +22,12 @@ AUTOSTACK = [sys.executable, "-m", "autostack"]
 def measured(command, folder):
     """Run a command; return its wall time, its share of all cores and its processes' peak memory."""
     start, busy_before, peak = time.time(), _busy_seconds(), 0
-    with open(folder / "log.txt", "a") as log:
+    with open(folder / "log.txt", "a") as log, ThreadPoolExecutor(1) as threads:
         process = psutil.Popen([str(word) for word in command], cwd=folder, stdout=log, stderr=log)
-        while True:
-            try:
-                status = process.wait(0.2)
-                break
-            except psutil.TimeoutExpired:
-                peak = max(peak, _memory(process))
-    wall = time.time() - start
+        ended = threads.submit(lambda: (process.wait(), time.time()))
+        while not wait([ended], min(0.2, 0.01 + (time.time() - start) / 10)).done:
+            peak = max(peak, memory(process))
+    status, wall = ended.result()[0], ended.result()[1] - start
     if status:
         raise RuntimeError((folder / "log.txt").read_text()[-2000:])
     busy = (_busy_seconds() - busy_before) / wall / psutil.cpu_count()
@@ -41,7 +39,7 @@ def _busy_seconds():
     return times.user + times.system
 
 
-def _memory(process):
+def memory(process):
     try:
         members = [member.memory_info() for member in [process, *process.children(recursive=True)]]
     except psutil.Error:

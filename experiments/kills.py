@@ -1,7 +1,8 @@
-"""Kill searches at 30 random moments, and check that nothing is lost."""
+"""Kill searches at 30 random moments, and check that nothing is lost. Then time Ctrl-C at 10 more."""
 
 import json
 import random
+import signal
 import sqlite3
 import subprocess
 import tempfile
@@ -36,6 +37,15 @@ def survivors(processes):
     return [process for process in psutil.wait_procs(processes, 2)[1] if process.status() != psutil.STATUS_ZOMBIE]
 
 
+def seconds_to_stop(folder, table, moment):
+    folder.mkdir()
+    search = start(folder, table)
+    time.sleep(moment)
+    sent = time.monotonic()
+    search.send_signal(signal.SIGINT)
+    return search.wait(), time.monotonic() - sent
+
+
 def main(root):
     mixed_table(500, 10).to_csv(table := root / "table.csv", index=False)
     (whole := root / "unbroken").mkdir()
@@ -62,6 +72,9 @@ def main(root):
         different += outcome(folder) != expected
     print(f"{kills} kills in {searches} searches. Searches whose trials, winner or MLflow runs differ: {different}.")
     print(f"Fits repeated: {repeated}. Processes that outlived their parent: {orphans}. Runs: {expected[2]}.")
+    stops = (seconds_to_stop(root / f"stop{number}", table, moments.uniform(0.3, 7)) for number in range(10))
+    statuses, waits = zip(*stops, strict=True)
+    print(f"Ctrl-C: exit statuses {sorted(set(statuses))}, after at most {max(waits):.1f} s.")
 
 
 if __name__ == "__main__":

@@ -1,35 +1,95 @@
-"""How time and memory grow with rows for one stack, and with the number of trials."""
+"""How a search grows with rows and with trials, and what a Dask cluster costs and could gain.
 
-import json
+Usage: python scale.py [rows] [trials] [cluster]
+"""
+
+import heapq
 import statistics
-import subprocess
+import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
 from benchmark import AUTOSTACK, measured
 from synthetic import mixed_table
 
+from autostack.search.loop import LOOKAHEAD, blocks_before
+from autostack.search.store import SearchFolder
+
 STACK = ["--models", "lightgbm_shallow,linear", "--folds", 3, "--trials", 1]
 
 
-def search(frame, *options):
+@contextmanager
+def searched(frame, *options):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_parquet(Path(folder, "table.parquet"))
         run = measured([*AUTOSTACK, "search", "table.parquet", "--target", "label", *options], Path(folder))
-        return run, json.loads(subprocess.check_output([*AUTOSTACK, "show", "--json"], cwd=folder))["trials"]
+        yield run, SearchFolder.find(None, Path(folder, "mlruns"))
 
 
-def main():
-    for rows in (10_000, 100_000, 1_000_000):
-        run, _ = search(mixed_table(rows, 50), *STACK)
-        print(f"{rows:,} rows: {run['wall_s']:.1f} s, {run['peak_mb']:,.0f} MB", flush=True)
-    run, trials = search(mixed_table(300, 10), "--trials", 2_000)
-    ends = [trial["metrics"]["elapsed"] for trial in trials]
-    pace = [statistics.median(b - a for a, b in pairwise(part)) for part in (ends[100:300], ends[-200:])]
-    print(f"{len(trials):,} trials: {run['wall_s']:.0f} s, {run['peak_mb']:,.0f} MB")
-    print(f"A trial took {pace[0]:.3f} s early and {pace[1]:.3f} s late")
+def fit_seconds(search):
+    return sum(block.costs.get("seconds", 0) for block in search.blocks)
+
+
+def rows():
+    for count in (10_000, 100_000, 1_000_000):
+        with searched(mixed_table(count, 50), *STACK) as (run, search):
+            fits = f"{fit_seconds(search):.1f} core-seconds of fits"
+            print(f"{count:,} rows: {run['wall_s']:.1f} s, {run['peak_mb']:,.0f} MB, {fits}", flush=True)
+
+
+def trials():
+    with searched(mixed_table(300, 10), "--trials", 2_000) as (run, search):
+        ends = [trial.metrics["elapsed"] for trial in search.trials]
+        early, late = (statistics.median(b - a for a, b in pairwise(part)) for part in (ends[100:300], ends[-200:]))
+        distinct = len({trial.spec for trial in search.trials})
+        print(f"{distinct:,} different trials: {run['wall_s']:.0f} s, {run['peak_mb']:,.0f} MB")
+        print(f"A trial took {early:.3f} s early and {late:.3f} s late", flush=True)
+
+
+def cluster():
+    """The same search here and on two Dask workers; then a computed time for more workers."""
+    from distributed import LocalCluster
+
+    frame = mixed_table(20_000, 20)
+    with searched(frame, "--trials", 20) as (local, search):
+        done = [block for block in search.blocks if block.state == "done"]
+        fits, work = sum(block.folds for block in done), fit_seconds(search)
+        longest = max(block.costs["seconds"] / block.folds for block in done)
+        scoring = sum(trial.metrics["seconds"] for trial in search.trials)
+        closing = local["wall_s"] - search.trials[-1].metrics["elapsed"]
+    print(f"Local: {local['wall_s']:.1f} s. {fits} fits in {work:.1f} core-seconds, the longest {longest:.1f} s.")
+    print(f"Trials {scoring:.1f} s, closing {closing:.1f} s.")
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+        with searched(frame, "--trials", 20, "--cluster", workers.scheduler_address) as (remote, _):
+            print(f"Two Dask workers: {remote['wall_s']:.1f} s.")
+        with workers.get_client() as client:
+            start = time.perf_counter()
+            for _ in range(100):
+                client.submit(bytes, 1_000_000, pure=False).result()
+            print(f"A task that returns 1 MB: {10 * (time.perf_counter() - start):.0f} ms.")
+    for count in (2, 16, 64):
+        print(f"{count} workers, computed: {schedule_seconds(search, count):.1f} s between start-up and closing")
+
+
+def schedule_seconds(search, workers):
+    """Replay a search's measured fits and trials on more workers, with its rule for how far it may buy ahead."""
+    free, arrivals, now = [0.0] * workers, [], 0.0
+    blocks = [block for block in search.blocks if block.state == "done"]
+    for trial in search.trials:
+        for block in blocks[len(arrivals) : blocks_before(trial.number) + LOOKAHEAD]:
+            ends = []
+            for _ in range(block.folds):
+                ends.append(max(free[0], now) + block.costs["seconds"] / block.folds)
+                heapq.heapreplace(free, ends[-1])
+            arrivals.append(max(ends))
+        now = max([now, *arrivals[: blocks_before(trial.number)]]) + trial.metrics["seconds"]
+    return now
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (rows, trials, cluster)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,152 +1,179 @@
-"""Time every command and public API call, on a small and a large table, each beside its floor.
+"""Time every command and public API call, cold and warm, beside its floor. docs/benchmarks.md defines the floors.
 
-A floor is what the same job costs with no autostack in it: importing the libraries, reading the file, and the
-learners' own seconds. API calls are timed inside one process, so their floors have no imports.
+Usage: python timings.py [small] [large]
 """
 
 import json
-import shutil
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
-from benchmark import AUTOSTACK, measured
-from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-    StackingClassifier,
-    StackingRegressor,
-)
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import cross_val_predict
+from benchmark import AUTOSTACK, HERE, measured, memory
 from suite_summary import markdown
 from synthetic import mixed_table
 
-import autostack
+from autostack.report.probing import PREDICTED_ROWS
+from autostack.search.store import SearchFolder
+from autostack.search.summary import chosen_trial
+from autostack.stack.spec import split_member
+from autostack.tracking.location import ENVIRONMENT
+from autostack.tracking.ui import answers, free_port
 
-TABLES = {"small": (1_000, 10, 20), "large": (50_000, 30, 10)}  # rows, columns, trials
-LEARNERS = "import pandas, sklearn.ensemble, lightgbm"
+TABLES = {"small": (1_000, 10, 20), "large": (40_000, 30, 10)}  # rows, columns, trials
 CORES = psutil.cpu_count()
 
 
-def timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+class Bench:
+    """Every measurement is an array of cold seconds, warm seconds and peak megabytes."""
 
+    def __init__(self, folder):
+        self.folder = folder
+        self.call = cache(self._call)
 
-def commands(folder, rows, trials):
-    def python(code):
-        return min(measured([sys.executable, "-c", code], folder)["wall_s"] for _ in range(2))
+    def _call(self, *words):
+        """Cold runs from the process's start to the end of the first call. Warm is the second call alone."""
+        run = measured([sys.executable, HERE.resolve() / "timed_calls.py", *words], self.folder)
+        ended, warm = json.loads((self.folder / "timed.json").read_text())
+        return np.array([ended - run["started_at"], warm, run["peak_mb"]])
 
-    def row(name, words, floor):
-        run = measured([*AUTOSTACK, *words], folder)
-        return name, run["wall_s"], floor() if callable(floor) else floor, run["peak_mb"]
+    def command(self, *words, then=None, program=AUTOSTACK):
+        cold, warm = (measured([*program, *each], self.folder) for each in (words, then or words))
+        return np.array([cold["wall_s"], warm["wall_s"], max(cold["peak_mb"], warm["peak_mb"])])
 
-    def fitting(names=None, share=1.0):
-        blocks = json.loads(next(folder.glob("mlruns/searches/cold/blocks.json")).read_text())["blocks"]
-        used = [
-            block
-            for block in blocks
-            if block["costs"] and (names is None or (block["learner"] in names and block["folds"] == best["folds"]))
-        ]
-        return share * sum(block["costs"]["seconds"] for block in used) / CORES
+    def imports(self, *names):
+        """A command starts a process whether it is cold or warm."""
+        return self.call("libraries", *names)[[0, 0, 2]]
 
-    base, mlflow = python(f"{LEARNERS}; pandas.read_csv('train.csv')"), python("import mlflow")
-    store = python(
-        "import mlflow, tempfile; mlflow.MlflowClient(f'sqlite:///{tempfile.mkdtemp()}/mlflow.db').search_experiments()"
-    )
-    search = ["search", "train.csv", "--target", "label", "--trials", trials, "--name"]
-    yield row("`search`, cold", [*search, "cold"], lambda: base + store + fitting())
-    shown = json.loads(subprocess.check_output([*AUTOSTACK, "show", "--json"], cwd=folder))
-    best, scoring = shown["best"], sum(trial["metrics"]["seconds"] for trial in shown["trials"])
-    members = [name.partition("*")[0] for name in best["models"]]
-    predicting, plotting = rows * best["metrics"]["batch_row_ms"] / 1e3 / CORES, python("import matplotlib.pyplot")
-    yield row("`search`, warm cache", [*search, "warm"], base + mlflow + plotting + scoring)
-    yield row("`search`, already finished", [*search, "warm"], base + mlflow)
-    yield row("`--help`", ["--help"], python("import sklearn, pandas") / 4)
-    yield row("`show`", ["show"], python("import sklearn, pandas") / 2)
-    yield row("`export`", ["export", "--out", "model"], base + mlflow)
-    yield row(
-        "`export --compact`",
-        ["export", "--compact", "--out", "compact"],
-        base + mlflow + fitting(members, 1 / (best["folds"] - 1)),
-    )
-    yield row("`predict`", ["predict", "model", "train.csv", "--out", "out.csv"], base + predicting)
-    yield row("`refit`", ["refit", "model", "train.csv", "--out", "refitted"], base + mlflow + fitting(members))
-    yield row("`oof --test`", ["oof", "--out", "files", "--test", "train.csv"], base + predicting)
-    yield row("`report`", ["report"], base + plotting + predicting * 35_000 / rows / best["folds"])
-    yield row("`sync`", ["sync"], base + mlflow)
-    yield row("`cache`", ["cache"], python("import sklearn, pandas") / 2)
+    def server(self, *command):
+        (cold, peak), (warm, _) = (self._until_it_answers(command) for _ in range(2))
+        return np.array([cold, warm, peak])
 
-    def until_ready(command):
-        start = time.perf_counter()
-        server = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while not any(each.laddr.port == 5077 and each.status == "LISTEN" for each in psutil.net_connections()):
+    def _until_it_answers(self, command):
+        start, port = time.perf_counter(), free_port(None)
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        server = psutil.Popen([*command, "--port", str(port)], cwd=self.folder, **quiet)
+        while not answers(port) and server.poll() is None:
             time.sleep(0.05)
-        elapsed, processes = time.perf_counter() - start, [*server.children(recursive=True), server]
-        for process in processes:
-            process.kill()
-        psutil.wait_procs(processes, 2)
-        return elapsed
+        result, processes = (time.perf_counter() - start, memory(server) / 1e6), server.children(recursive=True)
+        for process in [*processes, server]:
+            with suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs([*processes, server], 2)
+        return result
 
-    bare = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--backend-store-uri",
-        "sqlite:///mlruns/mlflow.db",
-        "--workers",
-        "1",
-        "--port",
-        "5077",
-    ]
-    yield "`ui`, until it answers", until_ready([*AUTOSTACK, "ui", "--port", "5077"]), until_ready(bare), 0
+    def learners(self, name):
+        """The learners' own seconds, as the search recorded them, with the fits spread over the cores."""
+        search = SearchFolder.find(name, self.folder / "mlruns")
+        winner = chosen_trial(search)
 
-    frame, loaded = pd.read_csv(folder / "train.csv"), []
-    X, y = frame.drop(columns="label"), frame.label
-    model = autostack.AutoStackClassifier(trials, tracking=False, verbose=False)
-    yield "`AutoStackClassifier.fit`", timed(lambda: model.fit(X, y)), base + fitting(), 0
-    yield "`.predict`", timed(lambda: model.predict(X)), predicting, 0
-    yield "`load`", timed(lambda: loaded.append(autostack.load(folder / "model"))), base, 0
+        def fitting(members=None):
+            learners = members and {split_member(member)[0] for member in members}
+            blocks = [
+                b for b in search.blocks if not members or (b.learner in learners and b.folds == winner.spec.folds)
+            ]
+            return sum(block.costs.get("seconds", 0) for block in blocks) / CORES
+
+        return {
+            "fits": fitting(),
+            "trials": sum(trial.metrics["seconds"] for trial in search.trials),
+            "refit": fitting(winner.spec.models) + winner.metrics["seconds"],
+            "compact": fitting(winner.weights) / (winner.spec.folds - 1),
+            "folds": winner.spec.folds,
+        }
 
 
-def fixed_stacks(frame):
-    X, y = frame.select_dtypes("number").fillna(0), frame.label == "yes"
-    classifiers = [("boosting", HistGradientBoostingClassifier(max_iter=30)), ("linear", LogisticRegression())]
-    regressors = [("boosting", HistGradientBoostingRegressor(max_iter=30)), ("linear", Ridge())]
-    pairs = {
-        "`StackClassifier.fit`": (autostack.StackClassifier(classifiers), StackingClassifier(classifiers)),
-        "`StackRegressor.fit`": (autostack.StackRegressor(regressors), StackingRegressor(regressors)),
+def seconds(cold, warm=None):
+    return np.array([cold, cold if warm is None else warm, 0])
+
+
+def api_searches(bench, trials):
+    for kind in ("Classifier", "Regressor"):
+        timed = bench.call("search", kind, trials)
+        first, second = bench.learners(f"{kind}0"), bench.learners(f"{kind}1")
+        learners = seconds(first["fits"], second["trials"])
+        yield f"`AutoStack{kind}.fit`", timed, bench.call("mlflow_store", trials) + learners
+
+
+def api(bench):
+    call = bench.call
+    for name in ("predict", "predict_proba", "predict_members"):
+        yield f"`.{name}`", call("method", name), call("members_alone")
+    yield "`.predict`, one row", call("method", "predict", 1), call("members_alone", 1)
+    yield "`.export`", call("export"), call("models_to_disk")
+    yield "`load`", call("load"), call("models_from_disk")
+    peers = {
+        "`StackClassifier.fit`": ("fixed_fit", "Classifier"),
+        "`StackClassifier.predict`": ("fixed_predict", "Classifier"),
+        "`StackRegressor.fit`": ("fixed_fit", "Regressor"),
+        "`StackRegressor.predict`": ("fixed_predict", "Regressor"),
+        "`out_of_fold`": ("out_of_fold",),
+        "`plot_decision_regions`": ("decision_regions",),
     }
-    for name, stacks in pairs.items():
-        yield name, *(timed(lambda stack=stack: stack.fit(X, y * 1)) for stack in stacks), 0
-    member = classifiers[0][1]
+    for name, (job, *kind) in peers.items():
+        yield name, call(job, "autostack", *kind), call(job, "sklearn", *kind)
+
+
+def commands(bench, rows, trials):
+    command, imports = bench.command, bench.imports
+    search = ["search", "train.csv", "--target", "label", "--trials", trials, "--name"]
+    timed = command(*search, "cold", then=[*search, "warm"])
+    own, (new_store, logging, peak) = bench.learners("cold"), bench.call("mlflow_store", trials)
+    started = imports("optuna", "matplotlib.figure", "mlflow")[0]
+    floor = np.array([new_store + own["fits"], started + logging + bench.learners("warm")["trials"], peak])
+    yield "`search`", timed, floor
+    yield "`search`, already finished", command(*search, "warm"), imports("optuna", "mlflow")
+    light = command("-c", "import sklearn, pandas", program=[sys.executable])
+    for words in ("--help", "show", "cache"):
+        yield f"`{words}`", command(words), light
+    yield "`export`", command("export", "--out", "model", "--overwrite"), imports("mlflow.pyfunc")
+    timed = command("export", "--compact", "--out", "compact", "--overwrite")
+    yield "`export --compact`", timed, imports("mlflow.pyfunc") + seconds(own["compact"], 0)
+    timed = command("refit", "model", "train.csv", "--out", "refitted", "--overwrite")
+    yield "`refit`", timed, imports("mlflow.pyfunc") + seconds(own["refit"])
+    yield "`sync`", command("sync"), imports("mlflow")
+    store = ["--backend-store-uri", "sqlite:///mlruns/mlflow.db", "--workers", "1"]
     yield (
-        "`out_of_fold`",
-        timed(lambda: autostack.out_of_fold(member, X, y)),
-        timed(lambda: cross_val_predict(member, X, y, method="predict_proba")),
-        0,
+        "`ui`, until it answers",
+        bench.server(*AUTOSTACK, "ui"),
+        bench.server(sys.executable, "-m", "mlflow", "server", *store),
     )
 
+    predicting = bench.call("members_alone")[1]  # the API's winner is the command's: the same data and seed
+    yield "`predict`", command("predict", "model", "train.csv", "--out", "out.csv"), imports() + seconds(predicting)
+    yield "`oof --test`", command("oof", "--out", "files", "--test", "train.csv"), imports() + seconds(predicting)
+    probing = predicting * PREDICTED_ROWS / rows / own["folds"]
+    yield "`report`", command("report"), imports("matplotlib.figure") + seconds(probing)
 
-def main():
-    columns = {}
-    for size, (rows, width, trials) in TABLES.items():
-        folder, frame = Path(tempfile.mkdtemp()), mixed_table(rows, width, seed=7)
-        frame.to_csv(folder / "train.csv", index=False)
-        results = [*commands(folder, rows, trials), *fixed_stacks(frame)]
-        columns[f"{size}: seconds"] = {name: f"{seconds:.2f}" for name, seconds, _, _ in results}
-        columns[f"{size}: ÷ floor"] = {name: f"{seconds / floor:.1f}" for name, seconds, floor, _ in results}
-        columns[f"{size}: MB"] = {name: f"{peak:,.0f}" if peak else "" for name, _, _, peak in results}
-        shutil.rmtree(folder)
-    print(markdown(pd.DataFrame(columns).reset_index(names="Call")))
+
+def measure(size):
+    rows, columns, trials = TABLES[size]
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(folder := Path(scratch))
+        mixed_table(rows, columns, seed=7).to_csv(folder / "train.csv", index=False)
+        yield from api_searches(bench, trials)
+        yield from api(bench)
+        (folder / "mlruns").rename(folder / "api-mlruns")
+        yield from commands(bench, rows, trials)
+
+
+def main(sizes):
+    for size in sizes:
+        table = []
+        for name, (cold, warm, peak), floor in measure(size):
+            cells = [f"{cold:.2f}", f"{cold / floor[0]:.2f}", f"{warm:.3f}", f"{warm / floor[1]:.2f}", f"{peak:,.0f}"]
+            table.append([name, *cells])
+            print(size, *table[-1], file=sys.stderr, flush=True)
+        print(markdown(pd.DataFrame(table, columns=[size, "Cold, s", "÷ floor", "Warm, s", "÷ floor", "MB"])))
 
 
 if __name__ == "__main__":
-    main()
+    os.environ.update(ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})  # the floors get our settings
+    main(sys.argv[1:] or TABLES)

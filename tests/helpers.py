@@ -12,11 +12,13 @@ import pandas as pd
 import psutil
 
 from autostack import AutoStackClassifier, AutoStackRegressor
-from autostack.data.dataset import prepare
+from autostack.data.problem import prepare
 from autostack.data.reading import as_table
 from autostack.settings import Settings
+from autostack.tracking.ui import answers
 
 COMMAND = [sys.executable, "-m", "autostack"]
+MLFLOW = [sys.executable, "-m", "mlflow"]
 QUICK = {"trials": 3, "models": ["linear", "knn"], "folds": 3, "tracking": False, "verbose": False}
 QUICK_FLAGS = ["--trials", "3", "--models", "linear,knn", "--folds", "3"]
 
@@ -104,11 +106,6 @@ def wait_for(condition, seconds=90):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-def answers(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

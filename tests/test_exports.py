@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 import zstandard
 from helpers import (
+    MLFLOW,
     QUICK_FLAGS,
     background,
     cached_fits,
@@ -104,21 +105,7 @@ def test_serving_takes_nulls_integers_and_categoricals(copied):
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             return json.load(answer)["predictions"]
 
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "models",
-        "serve",
-        "-m",
-        "model",
-        "-h",
-        "127.0.0.1",
-        "-p",
-        port,
-        "--env-manager",
-        "local",
-    ]
+    command = [*MLFLOW, "models", "serve", "-m", "model", "-h", "127.0.0.1", "-p", port, "--env-manager", "local"]
     with background(*command, port=port):
         assert ask(json.dumps({"dataframe_split": json.loads(rows.to_json(orient="split", index=False))})) == list(
             expected.churn

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import psutil
 import pytest
 from helpers import (
     COMMAND,
+    MLFLOW,
     QUICK_FLAGS,
     background,
     cached_fits,
@@ -178,18 +178,7 @@ def test_runs_for_an_unreachable_server_are_sent_later_without_its_password():
     done = run(*SEARCH, *QUICK_FLAGS, "--tracking-uri", uri)
     assert done.stderr.count("autostack sync") == 1 and "s3cret" not in done.stderr + done.stdout
     assert "s3cret" not in run("sync", "--tracking-uri", uri, status=1).stderr
-    server = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--port",
-        port,
-        "--workers",
-        1,
-        "--backend-store-uri",
-        "sqlite:///server.db",
-    ]
+    server = [*MLFLOW, "server", "--port", port, "--workers", 1, "--backend-store-uri", "sqlite:///server.db"]
     with background(*server, port=port, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}):
         run("sync", "--tracking-uri", uri)
         client, runs = trial_runs(".", f"http://127.0.0.1:{port}")

@@ -6,7 +6,8 @@ from helpers import classifier, numbers, regressor
 from sklearn import metrics
 
 import autostack
-from autostack.data.metrics import METRICS, choose_metric
+from autostack.data.metric_choice import choose_metric
+from autostack.data.metrics import METRICS
 from autostack.data.task import Task
 
 ORACLES = {

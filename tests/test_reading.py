@@ -102,6 +102,12 @@ def test_an_accent_after_the_first_block_sets_the_encoding(monkeypatch):
     [
         ("utf-8", ["Moë Bânü-Seçdâvä", "Besançon"]),
         ("cp1252", ["Moë Bânü-Seçdâvä", "Besançon"]),
+        ("utf-8", ["é", "a"]),
+        ("utf-16", ["é", "北"]),
+        ("utf-16", ["plain", "words"]),
+        ("cp1252", ["5 €", "free"]),
+        ("cp1252", ["à", "café"]),
+        ("gb18030", ["男", "女"]),
         ("cp1252", ["München", "Düsseldorf"]),
         ("cp1252", ["£5 voucher", "20 °C"]),
         ("cp1252", ["São João", "Ñandú"]),

@@ -160,6 +160,6 @@ def test_dates_text_and_many_categories_are_useful():
     happy = random.random(rows) < 0.5
     words = [" ".join([*random.choice(list("abcdefghijklmnop"), 5), "great" if good else "awful"]) for good in happy]
     X = pd.DataFrame({"shop": [f"shop-{shop}" for shop in shops], "day": days, "review": words})
-    y = random.normal(size=90)[shops] + 2.0 * (days.dayofweek >= 5) + 2.0 * happy
+    y = random.normal(size=90)[shops] + 2.0 * (days.day_of_week >= 5) + 2.0 * happy
     # Each of the three carries a third of the variance.
     assert regressor(models=["linear", "lightgbm_shallow"]).fit(X[:700], y[:700]).score(X[700:], y[700:]) > 0.85

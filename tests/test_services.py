@@ -1,5 +1,6 @@
 """Real servers on loopback: a Dask cluster, MLflow on PostgreSQL, and the MLflow UI in a browser."""
 
+import glob
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     COMMAND,
+    MLFLOW,
     QUICK_FLAGS,
     background,
     cached_fits,
@@ -32,18 +34,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(searched, tmp_path
     address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
     quiet = {"cwd": elsewhere, "stderr": subprocess.DEVNULL}
     with ExitStack() as running:
-        scheduler = [
-            "scheduler",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            port,
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
-        running.enter_context(background(*dask, *scheduler, port=port, **quiet))
-        worker = [*dask, "worker", address, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny", "--no-dashboard"]
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        running.enter_context(background(*dask, "scheduler", "--port", port, *loopback, port=port, **quiet))
+        worker = [*dask, "worker", address, "--nthreads", 1, "--no-nanny", *loopback]
         workers = [running.enter_context(background(*worker, **quiet)) for _ in range(2)]
         search = running.enter_context(background(*COMMAND, *SEARCH, "--trials", 12, "--cluster", address))
         wait_for(lambda: len(cached_fits()) >= 15)
@@ -58,9 +51,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(searched, tmp_path
 @pytest.fixture
 def postgres():
     pytest.importorskip("psycopg2", reason="needs the postgres extra")
-    programs = (
-        next(iter(sorted(Path("/usr/lib/postgresql").glob("*/bin"))), None) or Path(shutil.which("initdb")).parent
-    )
+    debian = os.pathsep.join(glob.glob("/usr/lib/postgresql/*/bin"))  # which keeps them off the PATH
+    if not (initdb := shutil.which("initdb") or shutil.which("initdb", path=debian)):
+        pytest.skip("needs PostgreSQL's server programs")
+    programs = Path(initdb).parent
     user = {"user": "postgres"} if hasattr(os, "geteuid") and os.geteuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:
@@ -72,11 +66,8 @@ def postgres():
         with background(
             programs / "postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", folder, "-F", **options
         ):
-            wait_for(
-                lambda: (
-                    subprocess.run([programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0
-                )
-            )
+            ready = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+            wait_for(lambda: subprocess.call(ready) == 0)
             yield f"postgresql+psycopg2://ann:s3cret@127.0.0.1:{port}/postgres"
 
 
@@ -84,7 +75,7 @@ def postgres():
 def test_a_server_on_postgresql_with_served_artifacts(postgres, tmp_path_factory):
     customers().to_csv("train.csv", index=False)
     port, served = free_port(), tmp_path_factory.mktemp("served")
-    server = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1, "--backend-store-uri", postgres]
+    server = [*MLFLOW, "server", "--port", port, "--workers", 1, "--backend-store-uri", postgres]
     with background(*server, port=port, cwd=served, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}):
         uri = f"http://127.0.0.1:{port}"
         assert "Warning" not in run(*SEARCH, *QUICK_FLAGS, "--tracking-uri", uri).stderr

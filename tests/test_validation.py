@@ -183,6 +183,16 @@ def test_a_complex_stack_must_clearly_win(rival, noise, wins):
     assert Judge(False, False).winner(trials) is trials[wins]
 
 
+def test_on_a_long_table_scores_vary_as_all_its_rows_would():
+    X, y = numbers(160_000)
+    found = problem(X.assign(y=y), "y")
+    yardstick = Yardstick(found.dataset, found.metric)
+    predicted = found.dataset.y[:, None] + np.random.default_rng(1).normal(size=(160_000, 1))
+    scores = yardstick.resampled(predicted)[0]
+    assert scores.mean() == pytest.approx(yardstick.score(predicted))
+    assert scores.std() == pytest.approx(1 / np.sqrt(2 * 160_000), rel=0.15)  # an RMSE's standard error
+
+
 def test_the_estimate_undoes_the_luck_of_the_best_of_many():
     trials, judge = (
         noisy_trials([StackSpec((str(number),), 5) for number in range(60)], [1.01] * 60),

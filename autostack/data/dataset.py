@@ -1,23 +1,12 @@
-"""From a table and the settings to the arrays that a search runs on."""
+"""The rows, targets and splitter that fold fits work on."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from autostack.data import cells as spelling
 from autostack.data.folds import Splitter
-from autostack.data.inference import infer_schema, with_numbers
-from autostack.data.leaks import leaking_columns
-from autostack.data.metrics import Metric, builtin_metric, choose_metric
-from autostack.data.reading import Table, check_size
-from autostack.data.schema import Rows, Schema
-from autostack.data.task import Task, infer_task
-from autostack.errors import InputError, log
-from autostack.settings import Settings
-
-MIN_ROWS = 5
+from autostack.data.schema import Rows
+from autostack.data.task import Task
 
 
 @dataclass(frozen=True)
@@ -40,142 +29,3 @@ class Dataset:
     @property
     def fitting_weights(self) -> np.ndarray | None:
         return self.task.fitting_weights(self.y, self.weights)
-
-
-@dataclass(frozen=True)
-class Problem:
-    dataset: Dataset
-    schema: Schema
-    metric: Metric
-    ids: pd.DataFrame  # the identifier columns, indexed by each row's position in the user's table
-    table_rows: int
-    leaks: list[str]
-
-
-def prepare(table: Table, settings: Settings, keeps_raw: bool = False) -> Problem:
-    check_size(*table.frame.shape)
-    _check_enough(len(table.frame))
-    if settings.target is None:
-        raise InputError(f"Name the column to predict, as in --target {table.frame.columns[-1]!r}.")
-    target = table.require(settings.target)
-    roles = {
-        role: table.require(name)
-        for role in ("group", "order_by", "fold_column", "weight")
-        if (name := getattr(settings, role)) is not None
-    }
-    if target in roles.values():
-        raise InputError(f"{target!r} is the target, so it cannot also set the folds or the weights.")
-    named = builtin_metric(settings.metric)
-    wanted = settings.task or (None if named is None else "regression" if named.needs == "values" else "classification")
-    task, y = infer_task(table.frame[target], wanted, table.typed, table.decimal)
-    weights = _weights(table, roles["weight"], ~np.isnan(y)) if "weight" in roles else None
-    kept = _usable_rows(y, weights)
-    y = y[kept].astype(int if task.classifies else float)
-    metric = choose_metric(settings.metric, task, y)
-    task.loss, task.log_target = metric.loss, metric.log_target
-    if settings.positive is not None:
-        task.set_positive(settings.positive)
-    y = task.in_stack_units(y)
-
-    features = replace(table, frame=table.frame.drop(columns=target))
-    features = features if len(kept) == len(table.frame) else features.take(kept)
-    parsed = with_numbers(features, [features.require(name) for name in settings.type])
-    schema = _schema(parsed, settings, roles)
-    schema.keeps_raw = keeps_raw
-    splitter = _splitter(features, y, roles, settings)
-    weights = None if weights is None else weights[kept]
-    dataset = Dataset(schema.conform(parsed), y, weights, task, schema.cardinalities, splitter)
-    leaks = leaking_columns(schema, dataset.rows, task, y)
-    return Problem(dataset, schema, metric, features.frame[schema.identifiers].set_axis(kept), len(table.frame), leaks)
-
-
-def _check_enough(rows: int) -> None:
-    if rows < MIN_ROWS:
-        raise InputError(
-            f"A search needs at least {MIN_ROWS} rows with a target, and this table gives {rows} sample(s)."
-        )
-
-
-def _usable_rows(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    usable = ~np.isnan(y)
-    if not usable.all():
-        log.warning(f"{(~usable).sum():,} row(s) without a target were left out.")
-    if weights is not None:
-        if (weights[usable] == 0).any():
-            log.warning(f"{(weights[usable] == 0).sum():,} row(s) with a weight of zero were left out.")
-        usable &= weights > 0
-    if np.ptp(y[usable]) == 0:
-        raise InputError("The rows with a weight above zero have one class or value only.")
-    _check_enough(usable.sum())
-    return np.flatnonzero(usable)
-
-
-def _weights(table: Table, name: str, needed: np.ndarray) -> np.ndarray:
-    weights = spelling.parse_numbers(table.frame[name], table.decimal)[0]
-    bad = np.flatnonzero(needed & ~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
-        value = table.frame[name].iloc[bad[0]]
-        raise InputError(f"Weights must be numbers of at least 0, but row {bad[0] + 1} of {name!r} holds {value!r}.")
-    if not weights[needed].any():
-        raise InputError(f"Every weight in {name!r} is zero. At least some must be above it.")
-    return weights
-
-
-def _schema(features: Table, settings: Settings, roles: dict[str, str]) -> Schema:
-    reasons = {"group": "sets the groups", "fold_column": "sets the folds", "weight": "holds the weights"}
-    left_out = {features.require(name): "dropped on request" for name in settings.drop}
-    left_out |= {name: reasons[role] for role, name in roles.items() if role in reasons}
-    return infer_schema(features, left_out, {features.require(name): kind for name, kind in settings.type.items()})
-
-
-def _splitter(features: Table, y: np.ndarray, roles: dict[str, str], settings: Settings) -> Splitter:
-    splitter = Splitter(y, seed=settings.seed)
-    for role, kind in (("group", "grouped"), ("order_by", "forward"), ("fold_column", "given")):
-        if role in roles:
-            cells = features.frame[roles[role]]
-            keys = _times(cells, features.decimal, settings) if kind == "forward" else _keys(cells)
-            if (blank := np.flatnonzero(pd.isna(keys))).size:
-                raise InputError(
-                    f"{roles[role]!r} sets the folds, but {len(blank):,} of its cells are blank or unreadable, "
-                    f"such as {cells.iloc[blank[0]]!r}. Fill them or remove those rows."
-                )
-            splitter = Splitter(y, kind, pd.factorize(keys, sort=True)[0], settings.seed)
-    splitter.check()
-    return splitter
-
-
-def _keys(cells: pd.Series) -> np.ndarray:
-    positions, distinct = pd.factorize(cells)
-    keep_case = spelling.case_matters(distinct)
-    keys = [spelling.category_key(value, keep_case) or str(value).strip() for value in distinct]
-    # Padding sorts fold 10 after fold 9.
-    return np.array([*(key.rjust(20) if key else None for key in keys), None], dtype=object)[positions]
-
-
-def _times(cells: pd.Series, decimal: str, settings: Settings) -> np.ndarray:
-    if cells.dtype.kind != "M":
-        numbers, unreadable = spelling.parse_numbers(cells, decimal)
-        if unreadable.mean() < 0.5:
-            return numbers
-    stated = {"date-dmy": True, "date-mdy": False}.get(settings.type.get(cells.name, ""))
-    return spelling.parse_dates(cells, stated)[0]
-
-
-def describe(problem: Problem) -> list[str]:
-    """What was decided about the table, in a few lines."""
-    task, schema, values = problem.dataset.task, problem.schema, problem.dataset.rows.values
-    classes = {"binary": f", positive class {task.spellings[task.positive]!r}" if task.classifies else ""}
-    kinds = Counter(column.kind for column in schema.columns)
-    lines = [
-        f"Task: {task.kind}{classes.get(task.kind, f', {task.width} classes' if task.classifies else '')} "
-        f"(target {task.target!r}; --task overrides). Metric: {problem.metric.name}. "
-        f"Folds: {problem.dataset.splitter.kind}.",
-        f"{len(values):,} rows, {len(schema.columns):,} features, {np.isnan(values).sum():,} missing values:",
-    ]
-    for kind, count in kinds.items():
-        names = [column.name[:30] for column in schema.columns if column.kind == kind]
-        lines.append(f"  {kind} ({count}): {', '.join(names[:6])}{', ...' * (count > 6)}")
-    for reason in dict.fromkeys(schema.dropped.values()):
-        names = [name for name, why in schema.dropped.items() if why == reason]
-        lines.append(f"  left out, {reason} ({len(names)}): {', '.join(names[:6])}{', ...' * (len(names) > 6)}")
-    return lines

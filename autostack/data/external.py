@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from autostack.data.cells import category_key, parse_numbers
-from autostack.data.reading import Table, as_table
+from autostack.data.reading import as_table
+from autostack.data.table import Table
 from autostack.data.task import Task
 from autostack.errors import InputError, listed
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from autostack.data import cells as spelling
-from autostack.data.reading import Table
 from autostack.data.schema import DATE_PARTS, Column, Schema, date_parts
+from autostack.data.table import Table
 from autostack.errors import InputError, listed
+from autostack.settings import DAY_FIRST
 
 SAMPLE_ROWS = 5_000
 MOSTLY = 0.9
@@ -110,8 +111,7 @@ def _describe(name: str, kind: str, cells: pd.Series, decimal: str) -> Column | 
     """The column, or the reason to leave it out."""
     column = Column(name, kind.partition("-")[0])
     if column.kind == "date":
-        stated = {"date-dmy": True, "date-mdy": False}.get(kind)
-        times, _, column.day_first = spelling.parse_dates(cells, stated)
+        times, _, column.day_first = spelling.parse_dates(cells, DAY_FIRST.get(kind))
         known = np.unique(times[~np.isnat(times)])
         parts = date_parts(known, DATE_PARTS).T
         column.levels = [part for part, seen in zip(DATE_PARTS, parts, strict=True) if len(set(seen)) > 1] or ["time"]

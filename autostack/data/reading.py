@@ -5,9 +5,8 @@ import io
 import itertools
 import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,43 +15,16 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from autostack.data.cells import TEXT, decimal_mark, text_lengths
-from autostack.errors import InputError, cause, unknown
-from autostack.settings import MAX_CELL_CHARACTERS, MAX_COLUMNS, MAX_ROWS
+from autostack.data.table import Table, check_size, distinct_names
+from autostack.errors import InputError, cause
+from autostack.settings import MAX_CELL_CHARACTERS
 
 CHUNK_CELLS = 2_000_000
 SAMPLE_BYTES = 1 << 20
 HEAD_ROWS = 200
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "gb18030", "cp932"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
-
-
-@dataclass(frozen=True)
-class Table:
-    frame: pd.DataFrame
-    decimal: str = "."
-    typed: bool = True  # False when every cell is a file's text
-    named: bool = True  # False for an array, whose columns are matched by position
-
-    def take(self, rows: Any) -> "Table":
-        return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True))
-
-    def find(self, name: str) -> str | None:
-        """The column called `name`, allowing for letter case and spacing when that is unambiguous."""
-        if name in self.frame.columns:
-            return name
-        alike = [column for column in self.frame.columns if _plain(column) == _plain(name)]
-        return alike[0] if len(alike) == 1 else None
-
-    def require(self, name: str) -> str:
-        found = self.find(name)
-        if found is None:
-            raise unknown("column", name, self.frame.columns)
-        return found
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def as_table(source: Any) -> Table:
@@ -73,7 +45,7 @@ def as_table(source: Any) -> Table:
     given = source.columns.tolist()
     if given == list(range(len(given))):
         return Table(source.set_axis([f"x{number}" for number in given], axis=1), named=False)
-    names = _distinct(given)
+    names = distinct_names(given)
     return Table(source if names == given else source.set_axis(names, axis=1))
 
 
@@ -84,13 +56,6 @@ def read_table(path: Path) -> Table:
         rows += len(chunk.frame)
         check_size(rows, chunk.frame.shape[1])
     return replace(chunks[0], frame=pd.concat([chunk.frame for chunk in chunks], ignore_index=True))
-
-
-def check_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(f"The table has more than {MAX_ROWS:,} rows, the limit for a search. Search on a sample.")
-    if columns > MAX_COLUMNS:
-        raise InputError(f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Keep fewer columns.")
 
 
 def read_chunks(path: Path) -> Iterator[Table]:
@@ -162,23 +127,17 @@ def _text_chunks(path: Path) -> Iterator[Table]:
 
 
 def _encoding(path: Path) -> str:
-    import charset_normalizer
+    """From the distinct cells that are not ASCII. A table's other cells, and its repeats, would drown them."""
+    import chardet
 
     with get_handle(path, "rb", compression="infer", is_text=False) as opened:
         blocks = iter(lambda: opened.handle.read(SAMPLE_BYTES) + opened.handle.readline(SAMPLE_BYTES), b"")
-        # ASCII says nothing about the encoding. The padding completes a UTF-16 line end.
-        sample = next((block for block in blocks if not block.isascii()), b"")
-    if b"\0" not in sample:  # nor do the ASCII cells, which would drown the others
-        sample = b" ".join(cell for cell in re.split(rb"[,;\t\r\n]", sample) if not cell.isascii())
-    matches = charset_normalizer.from_bytes(
-        sample + b"\0" * (len(sample) % 2 and b"\0" in sample), cp_isolation=ENCODINGS, threshold=1
-    )
-    if not matches:
+        block = next((block for block in blocks if not block.isascii()), b"")
+    cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", block) if not cell.isascii())
+    encoding = chardet.detect(b"\n".join(cells), include_encodings=ENCODINGS, compat_names=False)["encoding"]
+    if encoding is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, Parquet or Excel.")
-    # Tables hold too little prose to rank by language, so of the readings that look sane the commonest wins.
-    return min(
-        matches, key=lambda match: (match.encoding != "utf_8", round(match.chaos, 1), ENCODINGS.index(match.encoding))
-    ).encoding
+    return encoding
 
 
 def _delimiter(sample: str) -> str:
@@ -216,20 +175,5 @@ def _body(grid: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
     for row in np.flatnonzero((grid.iloc[:, 0] == header[0]).to_numpy(dtype=bool, na_value=False)):
         keep[row] &= grid.iloc[row, : len(header)].tolist() != header
     used = [number for number, name in enumerate(header) if name.strip() or lengths[:, number].any()]
-    names = _distinct(header[number].strip() or f"Unnamed: {number}" for number in used)
+    names = distinct_names(header[number].strip() or f"Unnamed: {number}" for number in used)
     return grid.iloc[slice(None) if keep.all() else keep, used].set_axis(names, axis=1).reset_index(drop=True)
-
-
-def _distinct(names: Iterable[Any]) -> list[str]:
-    """Repeats are numbered as pandas numbers them: a, a.1, a.2."""
-    given = [str(name) for name in names]
-    taken, seen, distinct = set(given), Counter[str](), []
-    for name in given:
-        numbered = name
-        while seen[name] and numbered in taken:
-            numbered = f"{name}.{seen[name]}"
-            seen[name] += 1
-        seen[name] += numbered == name
-        taken.add(numbered)
-        distinct.append(numbered)
-    return distinct

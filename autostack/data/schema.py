@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from autostack.data.cells import TEXT, category_key, is_numeric, parse_dates, parse_numbers
-from autostack.data.reading import Table
+from autostack.data.table import Table
 from autostack.errors import InputError, listed, log
+from autostack.settings import DAY_FIRST
 
 DATE_PARTS = ("time", "year", "month", "day", "day_of_week", "day_of_year", "hour")
 HASHED_WORDS = 2**18
@@ -62,6 +63,11 @@ class Column:
     @property
     def width(self) -> int:
         return {"date": len(self.levels), "text": 0}.get(self.kind, 1)
+
+    @property
+    def stated_type(self) -> str:
+        """As `--type` would give it."""
+        return next((name for name, day_first in DAY_FIRST.items() if day_first is self.day_first), self.kind)
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
@@ -124,17 +130,17 @@ class Schema:
         sizes = [len(column.levels) * (column.kind == "category") for column in self.columns]
         return np.repeat(sizes, [column.width for column in self.columns]).astype(int)
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
     def conform(self, table: Table) -> Rows:
         frame = self._features(table)
         starts = np.cumsum([0, *(column.width for column in self.columns)])
         values = np.empty((len(frame), starts[-1]), dtype=np.float32)
         # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
-        ready = np.array(
-            [
-                column.kind == "number" and kind.kind in "iuf"
-                for column, kind in zip(self.columns, frame.dtypes, strict=True)
-            ]
-        )
+        given = zip(self.columns, frame.dtypes, strict=True)
+        ready = np.array([column.kind == "number" and dtype.kind in "iuf" for column, dtype in given])
         with np.errstate(over="ignore"):
             values[:, starts[:-1][ready]] = frame.iloc[:, ready].to_numpy(dtype=np.float32, na_value=np.nan)
             for number in np.flatnonzero(~ready):

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from autostack.data.folds import fold_numbers
 from autostack.data.reading import as_table
-from autostack.errors import InputError
-from autostack.estimators.inputs import checked_rows, checked_target, checked_weights
+from autostack.estimators.inputs import checked_rows, checked_target, checked_weights, with_role_columns
 from autostack.oof.workers import core_count, spares
 from autostack.search.store import ROOT
 from autostack.search.summary import leaderboard_rows
 from autostack.settings import Settings
+
+if TYPE_CHECKING:
+    from autostack.workflow.closing import Outcome
 
 
 class _AutoStack(BaseEstimator):
@@ -77,64 +79,45 @@ class _AutoStack(BaseEstimator):
         from rich.console import Console
 
         from autostack.report.terminal import SearchProgress
-        from autostack.workflow.searching import Caller, run_search
-        from autostack.workflow.shipping import member_columns
+        from autostack.workflow.claiming import Caller
+        from autostack.workflow.searching import run_search
 
         table, labels = as_table(X), checked_target(self, X, y)
-        if (
-            isinstance(name := getattr(y, "name", None), str)
-            and name in table.frame
-            and np.array_equal(table.frame[name], labels)
-        ):
-            raise InputError(f"X still holds the target {name!r}. Drop that column from X.")
         given = {"target": labels, "weight": checked_weights(X, sample_weight), "group": groups}
-        frame = table.frame.reset_index(drop=True)
-        for role, values in given.items():
-            if values is not None:
-                if len(values) != len(frame):
-                    raise InputError(f"X has {len(frame):,} rows, and {role}s {len(values):,}. They must match.")
-                column = name if role == "target" and isinstance(name, str) else role
-                while column in frame:
-                    column += "_"
-                frame[column] = np.asarray(values)
-                setattr(settings, role, column)
-
+        frame, roles = with_role_columns(table.frame, given, getattr(y, "name", None))
         with tempfile.TemporaryDirectory(prefix="autostack-", ignore_cleanup_errors=True) as scratch:
             progress = SearchProgress(Console(stderr=True, highlight=False) if verbose else None)
             caller = Caller(ROOT if tracked else Path(scratch), "api", started, progress, tracked, renames=True)
-            outcome = run_search(replace(table, frame=frame), replace(settings), caller)
+            self._keep(run_search(replace(table, frame=frame), replace(settings, **roles), caller), table.frame)
+        if is_classifier(self):
+            self.classes_ = np.unique(labels)
+        return self
+
+    def _keep(self, outcome: "Outcome", frame: pd.DataFrame) -> None:
+        from autostack.workflow.oof_files import member_columns
+
         assembly, problem, self._package = outcome.assembly, outcome.assembly.project.problem, outcome.package
         self.stack_, self.summary_ = outcome.package.stack, outcome.summary
-        self.stack_.schema.inputs = list(table.frame.columns)
+        self.stack_.schema.inputs = list(frame.columns)
         self.best_spec_, self.best_score_ = assembly.spec.to_json(), self.summary_["best"]["score"]
         self.estimate_, self.leaderboard_ = self.summary_["estimate"], pd.DataFrame(leaderboard_rows(self.summary_))
 
         def by_row(values: Any) -> pd.DataFrame:
-            return (
-                pd.DataFrame(values).set_axis(problem.ids.index).reindex(range(len(frame))).set_axis(table.frame.index)
-            )
+            return pd.DataFrame(values).set_axis(problem.ids.index).reindex(range(len(frame))).set_axis(frame.index)
 
         oof = by_row(self.stack_.task.in_user_units(assembly.oof)).to_numpy()
         self.oof_predictions_ = oof if is_classifier(self) else oof[:, 0]
         self.oof_members_ = by_row(member_columns(assembly.member_oof, assembly.project))
         folds = fold_numbers(problem.dataset.splitter.plan(assembly.spec.folds), len(problem.ids))
         self.oof_folds_ = by_row(folds)[0].fillna(-1).to_numpy(dtype=int)
-        if is_classifier(self):
-            self.classes_ = np.unique(labels)
-        return self
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "stack_")
         return checked_rows(self, X, reset=False, sparse=False)
 
-    def _answers(self, outputs: np.ndarray) -> np.ndarray:
-        return (
-            self.classes_[self.stack_.decision.labels(outputs)] if is_classifier(self) else self.stack_.answers(outputs)
-        )
-
     def predict(self, X: Any, external: Any = None) -> np.ndarray:
         rows = self._rows(X)
-        return self._answers(self.stack_.outputs(rows, external))
+        return self.stack_.answers(self.stack_.outputs(rows, external), getattr(self, "classes_", None))
 
     def predict_members(self, X: Any) -> dict[str, np.ndarray]:
         """Each member's own labels or values."""

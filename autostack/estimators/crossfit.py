@@ -15,7 +15,8 @@ from autostack.data.schema import Rows
 from autostack.data.task import Task
 from autostack.errors import InputError, log
 from autostack.estimators.inputs import checked_target, checked_weights, row_count
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.learners.own import output_method, own_learner, weight_argument
 from autostack.oof import keys
 from autostack.oof.cache import FitCache, pack, unpack_fit, unpack_model
@@ -45,9 +46,8 @@ def fold_plan(cv: Any, data: Dataset, groups: Any) -> FoldPlan:
     splitter = check_cv(cv, data.y, classifier=data.task.classifies)
     everyone = np.arange(len(data.y))
     plan = [Split(everyone[train], everyone[held]) for train, held in splitter.split(data.rows.raw, data.y, groups)]
-    if groups is not None and any(
-        np.isin(np.asarray(groups)[held], np.asarray(groups)[train]).any() for train, held in plan
-    ):
+    keys = np.asarray(groups)
+    if groups is not None and any(np.isin(keys[held], keys[train]).any() for train, held in plan):
         raise InputError(f"{cv!r} puts a group on both sides of a split. Pass a fold count or a group splitter as cv.")
     return plan
 

@@ -16,7 +16,7 @@ from autostack.errors import InputError
 from autostack.estimators.crossfit import as_learner, cross_fit, fold_plan, raw_dataset, raw_rows
 from autostack.estimators.inputs import checked_rows, checked_target, checked_weights
 from autostack.estimators.passthrough import Passthrough
-from autostack.learners.base import Array, padded
+from autostack.learners.arrays import Array, padded
 from autostack.learners.encoders import joined
 from autostack.oof.loop import FoldModel, mean_prediction
 
@@ -34,6 +34,7 @@ class _Stack(TransformerMixin, BaseEstimator):
     n_jobs: int | None
     memory: Any
     verbose: int
+    stack_method = "auto"
 
     def _final(self) -> Any:
         if self.final_estimator is not None:
@@ -44,10 +45,8 @@ class _Stack(TransformerMixin, BaseEstimator):
         """`estimators` as a list of levels of named estimators; empty when it is malformed."""
         try:
             nested = isinstance(self.estimators[0], list) and not isinstance(self.estimators[0][0], str)
-            levels = [
-                [(name, member) for name, member in level]
-                for level in (self.estimators if nested else [self.estimators])
-            ]
+            given = self.estimators if nested else [self.estimators]
+            levels = [[(name, member) for name, member in level] for level in given]
         except (TypeError, ValueError, LookupError):
             return []
         return levels if all(isinstance(name, str) for level in levels for name, _ in level) else []
@@ -82,9 +81,8 @@ class _Stack(TransformerMixin, BaseEstimator):
         return levels
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        if (isinstance(X, list | tuple) and X and isinstance(X[0], str | dict)) or (
-            getattr(X, "ndim", 2) == 1 and X.dtype.kind in "OU"
-        ):
+        listed = isinstance(X, list | tuple) and X and isinstance(X[0], str | dict)
+        if listed or (getattr(X, "ndim", 2) == 1 and X.dtype.kind in "OU"):
             return X  # documents, for members that vectorise them
         X = checked_rows(self, X, reset, sparse=True)
         if not reset and hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
@@ -100,9 +98,7 @@ class _Stack(TransformerMixin, BaseEstimator):
         self._models: list[dict[str, list[FoldModel]]] = []
         rows = np.arange(total)  # those that every level so far has predicted
         for depth, level in enumerate(levels):
-            learners = {
-                name: as_learner(name, member, data, getattr(self, "stack_method", "auto")) for name, member in level
-            }
+            learners = {name: as_learner(name, member, data, self.stack_method) for name, member in level}
             results = cross_fit(learners, data, plan, self.refit, self.n_jobs, self.memory, self.verbose)
             self._models.append({name: models for name, (_, models) in results.items()})
             columns = self._columns(depth, [oof for oof, _ in results.values()])
@@ -153,10 +149,8 @@ class _Stack(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self, "final_estimator_")
-        return np.array(
-            [f"{type(self).__name__.lower()}{number}" for number in range(self.final_estimator_.n_features_in_)],
-            dtype=object,
-        )
+        prefix, count = type(self).__name__.lower(), self.final_estimator_.n_features_in_
+        return np.array([f"{prefix}{number}" for number in range(count)], dtype=object)
 
     def predict(self, X: Any) -> Array:
         below = self._meta_input(X)
@@ -213,19 +207,10 @@ class StackClassifier(ClassifierMixin, _Stack):
         refit: bool = False,
         memory: Any = None,
     ) -> None:
-        self.estimators, self.final_estimator, self.cv, self.stack_method = (
-            estimators,
-            final_estimator,
-            cv,
-            stack_method,
-        )
-        self.n_jobs, self.passthrough, self.verbose, self.refit, self.memory = (
-            n_jobs,
-            passthrough,
-            verbose,
-            refit,
-            memory,
-        )
+        self.stack_method = stack_method
+        self.estimators, self.final_estimator, self.cv = estimators, final_estimator, cv
+        self.passthrough, self.refit, self.memory = passthrough, refit, memory
+        self.n_jobs, self.verbose = n_jobs, verbose
 
     @available_if(_final_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
@@ -254,10 +239,5 @@ class StackRegressor(RegressorMixin, _Stack):
         memory: Any = None,
     ) -> None:
         self.estimators, self.final_estimator, self.cv = estimators, final_estimator, cv
-        self.n_jobs, self.passthrough, self.verbose, self.refit, self.memory = (
-            n_jobs,
-            passthrough,
-            verbose,
-            refit,
-            memory,
-        )
+        self.passthrough, self.refit, self.memory = passthrough, refit, memory
+        self.n_jobs, self.verbose = n_jobs, verbose

@@ -56,5 +56,22 @@ def checked_weights(X: Any, sample_weight: Any) -> np.ndarray | None:
     return weights
 
 
+def with_role_columns(X: pd.DataFrame, given: dict[str, Any], y_name: Any) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """X with the target, weights and groups as further columns, and each one's name."""
+    named = isinstance(y_name, str)
+    if named and y_name in X and np.array_equal(X[y_name], given["target"]):
+        raise InputError(f"X still holds the target {y_name!r}. Drop that column from X.")
+    frame, columns = X.reset_index(drop=True), {}
+    for role, values in given.items():
+        if values is not None:
+            if len(values) != len(frame):
+                raise InputError(f"X has {len(frame):,} rows, and {role}s {len(values):,}. They must match.")
+            column = y_name if role == "target" and named else role
+            while column in frame:
+                column += "_"
+            frame[column], columns[role] = np.asarray(values), column
+    return frame, columns
+
+
 def row_count(X: Any) -> int:
     return X.shape[0] if scipy.sparse.issparse(X) else len(X)

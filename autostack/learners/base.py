@@ -1,8 +1,6 @@
 """What a learner's builder is given and what it returns."""
 
-import math
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -10,61 +8,13 @@ import numpy as np
 
 from autostack.data.folds import Splitter
 from autostack.data.task import Task
-
-Array = np.ndarray
-KEPT_CHECKPOINTS = 10
-LEAST_GAIN = 0.005
+from autostack.learners.arrays import Array
+from autostack.learners.monitor import Monitor
 
 
 class Model(Protocol):
     def predict(self, x: Any) -> Array:
         """A 2-D float array: one column per class, or one for regression."""
-
-
-class Monitor:
-    """Watches a learner that trains in steps, and ends it when the held-out loss stops falling or time is up.
-
-    It keeps the held-out predictions of the last checkpoints, so that one step can be chosen for all folds.
-    """
-
-    def __init__(self, fixed_step: int | None = None, deadline: float = math.inf) -> None:
-        self.fixed_step, self.deadline = fixed_step, deadline
-        self.x: Any = None  # the held-out rows, if it is to watch any
-        self.restore: Callable[[Array], Array] = np.asarray  # from the learner's units to the target's
-        self.loss: Callable[[Array], float] | None = None
-        self.steps: list[int] = []
-        self.losses: list[float] = []
-        self.predictions: list[Array] = []
-        self.cut_short = False
-
-    def run(self, first: int, most: int, patience: int, advance: Callable[[], Any]) -> Iterator[int]:
-        """Call `advance` once a step. At each checkpoint yield the step, for the caller to `record` it."""
-        checkpoint, last = first, self.fixed_step or most
-        for step in range(1, last + 1):
-            advance()
-            self.cut_short = step < last and time.monotonic() > self.deadline
-            if step == last or self.cut_short or (step >= checkpoint and self.x is not None):
-                yield step
-                if self.cut_short or self._stalled(step, patience):
-                    return
-                checkpoint = math.ceil(step * 1.25)
-
-    def record(self, step: int, predict: Callable[[], Array]) -> None:
-        self.steps.append(step)
-        if self.loss is not None:
-            self.predictions.append(self.restore(predict()))
-            self.losses.append(self.loss(self.predictions[-1]))
-        for history in (self.steps, self.losses, self.predictions):
-            del history[:-KEPT_CHECKPOINTS]
-
-    @property
-    def best_step(self) -> int:
-        return self.steps[int(np.argmin(self.losses))]
-
-    def _stalled(self, step: int, patience: int) -> bool:
-        """The latest third of the steps, and at least `patience` of them, gained next to nothing."""
-        earlier = [loss for at, loss in zip(self.steps, self.losses, strict=False) if 1.4 * at + patience <= step]
-        return bool(earlier) and min(self.losses) > (1 - LEAST_GAIN) * min(earlier)
 
 
 @dataclass(frozen=True)
@@ -117,49 +67,11 @@ class Learner:
     cost: Callable[[Shape], float] = lambda shape: 1e-4 * shape.rows  # nominal seconds for one fit
     promise: float = 1.0  # its likely worth to a stack, before any result is in
     most_rows: int | None = None  # it trains on a sample past this
+    least_columns: int = 0  # on fewer numeric columns it is used only when named
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model
     log_target: bool = False
     own: bool = False  # the user's estimator, which gets the targets as they are
-
-
-def softmax(scores: Array) -> Array:
-    """Class probabilities; one column of scores is the log-odds of the second of two classes."""
-    if scores.shape[1] == 1:
-        second = 0.5 + 0.5 * np.tanh(0.5 * scores)
-        return np.hstack([1 - second, second])
-    raised = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return raised / raised.sum(axis=1, keepdims=True)
-
-
-def padded(chances: Array, classes: Array, width: int) -> Array:
-    """One column per class, though the training rows held only `classes`."""
-    if len(classes) == width:
-        return chances
-    full = np.zeros((len(chances), width))
-    full[:, classes] = chances
-    return full
-
-
-def distances_to(b: Array) -> Callable[[Array], Array]:
-    """A function that gives any rows' squared distances to those of `b`, as one matrix product."""
-    padded_b = np.vstack([-2 * b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b), dtype=b.dtype)])
-
-    def distances(a: Array) -> Array:
-        products = np.column_stack([a, np.ones(len(a), dtype=a.dtype), np.einsum("ij,ij->i", a, a)]) @ padded_b
-        return np.abs(products, out=products)  # rounding can leave a zero just below it
-
-    return distances
-
-
-def squared_distances(a: Array, b: Array) -> Array:
-    return distances_to(b)(a)
-
-
-def in_batches(function: Callable[[Any], Array], rows: Any, width: int) -> Array:
-    """Apply `function` to slices small enough that a slice-by-`width` matrix stays in the processor's cache."""
-    size = max(16, 100_000 // max(width, 1))
-    return np.concatenate([function(rows[start : start + size]) for start in range(0, len(rows), size)])
 
 
 @dataclass

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, softmax
+from autostack.learners.arrays import Array, softmax
+from autostack.learners.base import Lesson
 
 MOST_ROUNDS = 3_000
 TREE_COLUMNS = 200  # the most that one tree looks at
@@ -31,9 +32,13 @@ def _bins(lesson: Lesson) -> int:
     return int(np.clip(len(lesson.y) // 25, 48, 255))
 
 
-def _objective(lesson: Lesson, binary: Any, multiclass: Any, squared: Any, absolute: Any) -> Any:
+def _objective(lesson: Lesson, binary: str, multiclass: str, squared: str, absolute: str) -> str:
     task = lesson.task
     return {"binary": binary, "multiclass": multiclass}.get(task.kind, squared if task.loss == "squared" else absolute)
+
+
+def _class_count(lesson: Lesson, parameter: str) -> dict[str, int]:
+    return {parameter: lesson.task.width} if lesson.task.kind == "multiclass" else {}
 
 
 class _RebuiltOnLoad:
@@ -70,13 +75,9 @@ def _booster(lesson: Lesson, params: dict[str, Any], start: Array | None = None)
     import lightgbm
 
     params = {
-        **_objective(
-            lesson,
-            {"objective": "binary"},
-            {"objective": "multiclass", "num_class": lesson.task.width},
-            {"objective": "l2"},
-            {"objective": "fair", "fair_c": 0.1},
-        ),
+        "objective": _objective(lesson, "binary", "multiclass", "l2", "fair"),
+        **_class_count(lesson, "num_class"),
+        "fair_c": 0.1,
         "metric": "None",
         "verbosity": -1,
         "num_threads": 1,
@@ -115,9 +116,8 @@ def fit_lightgbm(lesson: Lesson, rate: float, **params: Any) -> LightGBM:
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
     booster = _booster(lesson, {"learning_rate": rate, **params})
     if monitor.x is not None:
-        booster.add_valid(
-            booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params), "held"
-        )
+        held = booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params)
+        booster.add_valid(held, "held")
 
     def held_out() -> Array:
         # The booster keeps running predictions for its validation rows, and shows them to a metric.
@@ -178,28 +178,27 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
     import xgboost
 
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
-    objective = _objective(
-        lesson,
-        {"objective": "binary:logistic"},
-        {"objective": "multi:softprob", "num_class": lesson.task.width},
-        {"objective": "reg:squarederror"},
-        {"objective": "reg:absoluteerror"},
-    )
-    data = xgboost.QuantileDMatrix(
-        lesson.x, lesson.y, weight=lesson.weights, nthread=1, max_bin=(bins := min(256, 4 * _bins(lesson)))
-    )
+    params |= _class_count(lesson, "num_class") | {
+        "objective": _objective(lesson, "binary:logistic", "multi:softprob", "reg:squarederror", "reg:absoluteerror"),
+        "eta": rate,
+        "nthread": 1,
+        "seed": lesson.seed,
+        "verbosity": 0,
+        "max_bin": min(256, 4 * _bins(lesson)),
+        "colsample_bytree": min(1, TREE_COLUMNS / lesson.x.shape[1]),
+    }
+    data = xgboost.QuantileDMatrix(lesson.x, lesson.y, weight=lesson.weights, nthread=1, max_bin=params["max_bin"])
     held = None if monitor.x is None else xgboost.DMatrix(monitor.x, nthread=1)
-    params = {**objective, **params, "eta": rate, "nthread": 1, "seed": lesson.seed, "verbosity": 0, "max_bin": bins}
-    params["colsample_bytree"] = min(1, TREE_COLUMNS / lesson.x.shape[1])
     booster = xgboost.Booster(params, [data] if held is None else [data, held])
 
     def held_out() -> Array:
         scores = booster.predict(held, output_margin=True).reshape(len(monitor.x), -1)
         return softmax(scores) if lesson.task.classifies else scores
 
-    for step in monitor.run(
-        10, _most_rounds(lesson), int(1 / rate), lambda: booster.update(data, booster.num_boosted_rounds())
-    ):
+    def advance() -> None:
+        booster.update(data, booster.num_boosted_rounds())
+
+    for step in monitor.run(10, _most_rounds(lesson), int(1 / rate), advance):
         monitor.record(step, held_out)
     return XGBoost(bytes(booster.save_raw()), lesson.task.classifies)
 
@@ -222,18 +221,17 @@ def fit_catboost(lesson: Lesson, rate: float, **params: Any) -> CatBoost:
     import catboost
 
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
-    objective = _objective(
-        lesson,
-        {"loss_function": "Logloss"},
-        {"loss_function": "MultiClass", "classes_count": lesson.task.width},
-        {"loss_function": "RMSE"},
-        {"loss_function": "MAE"},
-    )
     rounds = monitor.fixed_step or 1_000
-    quiet = {"thread_count": 1, "allow_writing_files": False, "logging_level": "Silent"}
-    model = catboost.CatBoost(
-        {**objective, **params, **quiet, "eta": rate, "iterations": rounds, "random_seed": lesson.seed}
-    )
+    params |= _class_count(lesson, "classes_count") | {
+        "loss_function": _objective(lesson, "Logloss", "MultiClass", "RMSE", "MAE"),
+        "eta": rate,
+        "iterations": rounds,
+        "random_seed": lesson.seed,
+        "thread_count": 1,
+        "allow_writing_files": False,
+        "logging_level": "Silent",
+    }
+    model = catboost.CatBoost(params)
     # CatBoost cannot be stepped, so it trains first and its checkpoints are read afterwards.
     in_time = SimpleNamespace(after_iteration=lambda _: time.monotonic() < monitor.deadline)
     model.fit(lesson.x, lesson.y, sample_weight=lesson.weights, callbacks=[in_time])

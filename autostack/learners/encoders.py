@@ -7,10 +7,12 @@ import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.data.schema import Rows
-from autostack.learners.base import Array, Rescaled
+from autostack.learners.arrays import Array
+from autostack.learners.base import Rescaled
 
 MOST_LEVELS = 32  # categories with more are target-encoded
 SAMPLE_ROWS = 20_000
+FEWEST_SCREENED, MOST_SCREENED = 12, 100
 
 
 class Encoder(Protocol):
@@ -27,6 +29,22 @@ def small_categories(data: Dataset) -> Array:
 
 def sampled(data: Dataset, columns: Array) -> Array:
     return data.rows.values[:: -(-len(data.y) // SAMPLE_ROWS), columns].astype(float)
+
+
+def screened_columns(data: Dataset) -> Array:
+    """Of very many numbers, those that go with the target by more than chance explains."""
+    from scipy.stats import false_discovery_control
+    from sklearn.feature_selection import f_classif, f_regression
+
+    columns, rows = numeric_columns(data), data.splitter.sample(5_000)
+    if len(columns) <= FEWEST_SCREENED:
+        return columns
+    values = data.rows.values[np.ix_(rows, columns)].astype(float)
+    values = np.nan_to_num(values - np.nanmean(values, axis=0))
+    strengths, chances = (f_classif if data.task.classifies else f_regression)(values, data.y[rows])
+    found = (false_discovery_control(np.nan_to_num(chances, nan=1.0).clip(0, 1)) < 0.3).sum()
+    leading = np.argsort(-np.nan_to_num(strengths), kind="stable")[: np.clip(found, FEWEST_SCREENED, MOST_SCREENED)]
+    return columns[np.sort(leading)]
 
 
 @dataclass
@@ -90,9 +108,9 @@ class Scaled:
     scale: Any = 1.0
 
     @classmethod
-    def fit(cls, data: Dataset, by_range: bool = False) -> "Scaled":
+    def fit(cls, data: Dataset, by_range: bool = False, screened: bool = False) -> "Scaled":
         """`by_range` suits columns on one scale, such as pixels: rarely set ones are not blown up."""
-        values = sampled(data, columns := numeric_columns(data))
+        values = sampled(data, columns := screened_columns(data) if screened else numeric_columns(data))
         blank = np.isnan(values)
         values[:, blank.all(axis=0)] = 0
         fill = np.nanmedian(values, axis=0) if blank.any() else np.median(values, axis=0)

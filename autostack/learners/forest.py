@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, in_batches, padded
+from autostack.learners.arrays import Array, in_batches, padded
+from autostack.learners.base import Lesson
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, distances_to, in_batches, softmax, squared_distances
+from autostack.learners.arrays import Array, distances_to, in_batches, softmax, squared_distances
+from autostack.learners.base import Lesson
 from autostack.learners.pool import fit_log_linear
 
 EXACT_ROWS = 2_500
@@ -57,9 +59,8 @@ def learn_kernel(lesson: Lesson, steps: int = 40, rotate: bool = False, prior: f
         scales = np.exp(theta[:columns] + theta[columns]) * spread
         stretch = scales[:, None] * (np.eye(columns) + theta[columns + 4 :].reshape(columns, -1)) if rotate else scales
         smooth, linear, noise = np.exp(theta[columns + 1 : columns + 4]).tolist()
-        return Kernel(
-            stretch.astype(np.float32), smooth / (1 + smooth), linear * float(spread) ** 2, noise + 2e-4
-        ), scales
+        kernel = Kernel(stretch.astype(np.float32), smooth / (1 + smooth), linear * float(spread) ** 2, noise + 2e-4)
+        return kernel, scales
 
     for step in range(1, steps + 1):
         kernel, scales = unpack()
@@ -192,8 +193,5 @@ def _cell_centres(z: Array, seed: int) -> Array:
         return z[:1]
     from sklearn.cluster import KMeans
 
-    return (
-        KMeans(-(-2 * len(z) // CELL_ROWS), init="random", n_init=1, max_iter=10, random_state=seed)
-        .fit(z)
-        .cluster_centers_
-    )
+    cells = math.ceil(2 * len(z) / CELL_ROWS)
+    return KMeans(cells, init="random", n_init=1, max_iter=10, random_state=seed).fit(z).cluster_centers_

@@ -6,8 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from autostack.data.schema import LARGEST, Rows
-from autostack.learners.base import Array, Lesson, distances_to, in_batches
-from autostack.learners.boosting import gains
+from autostack.learners.arrays import Array, distances_to, in_batches
+from autostack.learners.base import Lesson
+from autostack.learners.boosting import TREE_COLUMNS, gains
 from autostack.learners.encoders import Encoder, joined
 from autostack.learners.gaussian import learn_kernel
 from autostack.learners.proximity import nearest, vote
@@ -34,7 +35,8 @@ def fit_arithmetic(lesson: Lesson, leading: Array) -> Arithmetic:
     formulas = [(operation, a, b) for a, b in combinations(leading[:10], 2) for operation in range(len(OPERATIONS))]
     candidates = Arithmetic(np.array(formulas, dtype=int).reshape(-1, 3))
     sample = lesson.take(lesson.splitter.sample(3_000))
-    x = np.hstack([candidates.transform(Rows(sample.x)), sample.x])
+    rivals = sample.x if sample.x.shape[1] <= TREE_COLUMNS else sample.x[:, leading[:TREE_COLUMNS]]
+    x = np.hstack([candidates.transform(Rows(sample.x)), rivals])
     worth = gains(replace(sample, x=x, categorical=[]))[: len(formulas)]
     return Arithmetic(candidates.formulas[np.argsort(-worth, kind="stable")[: min(24, 3 * len(leading))]])
 

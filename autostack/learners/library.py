@@ -9,6 +9,7 @@ from typing import Any
 from autostack.data.dataset import Dataset
 from autostack.errors import InputError, log, unknown
 from autostack.learners.base import Learner
+from autostack.learners.encoders import numeric_columns
 from autostack.learners.metas import METAS, Meta, own_meta
 from autostack.learners.own import output_method, own_learner, reads_table, weight_argument
 from autostack.learners.presets import DENSE, EXTRAS, PRESETS
@@ -97,7 +98,7 @@ class Library:
         """Those asked for that suit the table."""
         classifies, names = data.task.classifies, self.models.names
         positive = not classifies and data.y.min() > 0
-        skewed = positive and is_skewed(data.y)
+        skewed, numbers = positive and is_skewed(data.y), len(numeric_columns(data))
 
         def wanted(learner: Learner) -> bool:
             if learner.family == "naive_bayes" and not classifies:
@@ -105,7 +106,7 @@ class Library:
             if learner.name in names:
                 return positive or not learner.log_target
             asked = learner.family in names or ("default" in names and learner.family not in EXTRAS)
-            return asked and (skewed or not learner.log_target)
+            return asked and numbers >= learner.least_columns and (skewed or not learner.log_target)
 
         chosen = [name for name, learner in PRESETS.items() if wanted(learner)] + list(self.models.own)
         if not chosen:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.base import Array, Constant, Lesson, Model, padded, softmax
+from autostack.learners.arrays import Array, padded, softmax
+from autostack.learners.base import Constant, Lesson, Model
 
 
 @dataclass
@@ -61,9 +62,8 @@ class NaiveBayes:
     linear: Linear
 
     def predict(self, x: Array) -> Array:
-        return (
-            0.99 * (chances := self.linear.predict(np.hstack([x, np.square(x, dtype=float)]))) + 0.01 / chances.shape[1]
-        )
+        chances = self.linear.predict(np.hstack([x, np.square(x, dtype=float)]))
+        return 0.99 * chances + 0.01 / chances.shape[1]
 
 
 def fit_naive_bayes(lesson: Lesson) -> NaiveBayes:

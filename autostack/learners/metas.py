@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from autostack.data.task import Task
-from autostack.learners.base import Array, Learner, Lesson, Model, softmax
+from autostack.learners.arrays import Array, softmax
+from autostack.learners.base import Learner, Lesson, Model
 from autostack.learners.boosting import LightGBM, fit_from
 from autostack.learners.forest import fit_forest
 from autostack.learners.linear import fit_penalised
@@ -34,9 +35,8 @@ class Weighted:
     def scores(self, x: Array) -> Array:
         used = np.flatnonzero(self.weights)
         members = _by_member(x, len(self.weights), len(self.biases))[used]
-        return (
-            np.tensordot(self.weights[used], np.log(members + FLOOR) if self.log_linear else members, 1) + self.biases
-        )
+        members = np.log(members + FLOOR) if self.log_linear else members
+        return np.tensordot(self.weights[used], members, 1) + self.biases
 
     def predict(self, x: Array) -> Array:
         return softmax(self.scores(x)) if self.log_linear else self.scores(x)
@@ -127,9 +127,8 @@ def _boosting_scores(pool: Weighted, x: Array) -> Array:
 
 def _with_scores(pool: Weighted, x: Array, scores: Array) -> Array:
     width = len(pool.biases)
-    columns = np.flatnonzero(
-        np.pad(np.repeat(pool.weights, width), (0, x.shape[1] - width * len(pool.weights)), constant_values=1)
-    )
+    passed_through = np.ones(x.shape[1] - width * len(pool.weights))
+    columns = np.flatnonzero(np.concatenate([np.repeat(pool.weights, width), passed_through]))
     return np.hstack([scores, x[:, columns]], dtype=np.float32)
 
 

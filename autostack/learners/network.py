@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from autostack.learners.base import KEPT_CHECKPOINTS, Array, Lesson, in_batches, softmax
+from autostack.learners.arrays import Array, in_batches, softmax
+from autostack.learners.base import Lesson
+from autostack.learners.monitor import KEPT_CHECKPOINTS
 
 UPDATES_A_STEP = 10
 

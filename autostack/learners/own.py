@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import InputError
-from autostack.learners.base import Array, Learner, Lesson, padded, softmax
+from autostack.learners.arrays import Array, padded, softmax
+from autostack.learners.base import Learner, Lesson
 
 METHODS = ("predict_proba", "decision_function", "predict")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autostack.learners.base import Array, softmax
+from autostack.learners.arrays import Array, softmax
 
 
 def _nonnegative_minimum(curvature: Array, slope: Array, free: int) -> Array:
@@ -13,9 +13,8 @@ def _nonnegative_minimum(curvature: Array, slope: Array, free: int) -> Array:
     tied = np.linalg.solve(curvature[bound:, bound:], np.column_stack([curvature[bound:, :bound], slope[bound:]]))
     reduced = curvature[:bound, :bound] - curvature[:bound, bound:] @ tied[:, :-1]
     root = np.linalg.cholesky(reduced + 1e-9 * np.trace(reduced) / bound * np.eye(bound))
-    weights = nnls(
-        root.T, np.linalg.solve(root, slope[:bound] - curvature[:bound, bound:] @ tied[:, -1]), maxiter=1000
-    )[0]
+    reduced_slope = slope[:bound] - curvature[:bound, bound:] @ tied[:, -1]
+    weights = nnls(root.T, np.linalg.solve(root, reduced_slope), maxiter=1000)[0]
     return np.concatenate([weights, tied[:, -1] - tied[:, :-1] @ weights])
 
 

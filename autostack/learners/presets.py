@@ -6,6 +6,7 @@ from typing import Any
 
 from autostack.learners.base import Learner, Shape
 from autostack.learners.boosting import fit_catboost, fit_lightgbm, fit_xgboost
+from autostack.learners.encoders import MOST_SCREENED
 from autostack.learners.forest import fit_forest
 from autostack.learners.gaussian import EXACT_ROWS, fit_process
 from autostack.learners.linear import fit_linear, fit_naive_bayes
@@ -19,6 +20,7 @@ DENSE = ("scaled", "one_hot", *_LARGE)
 RANGED = ("ranged", "one_hot", *_LARGE)
 NARROW = ("scaled", "small_means", *_LARGE)
 CURVES = ("ramps", *DENSE)
+SCREENED = ("screened", "small_means", *_LARGE)
 GENERATED = (*ORDINAL, "arithmetic", "pair_means", "axes")
 
 
@@ -44,7 +46,7 @@ def _lightgbm(
 ) -> Learner:
     params = {"rate": rate, "num_leaves": leaves, "min_data_in_leaf": leaf, "feature_fraction": share, **more}
     cost = _boosting_cost(effort, 30 if "arithmetic" in view else 0)
-    return Learner(name, "lightgbm", fit_lightgbm, view, params, cost, promise, None, staged=True)
+    return Learner(name, "lightgbm", fit_lightgbm, view, params, cost, promise, staged=True)
 
 
 def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effort: float, **params: Any) -> Learner:
@@ -102,6 +104,16 @@ def _linear(name: str, view: tuple[str, ...], promise: float, effort: float) -> 
     return Learner(name, "linear", fit_linear, view, {}, _linear_cost(effort), promise, 200_000, random=False)
 
 
+def _screened(learner: Learner) -> Learner:
+    """For wide tables only, where it reads few of the columns."""
+
+    def cost(shape: Shape) -> float:
+        kept = min(shape.columns, MOST_SCREENED)
+        return learner.cost(replace(shape, columns=kept, dense_columns=kept))
+
+    return replace(learner, cost=cost, least_columns=2 * MOST_SCREENED)
+
+
 def _presets() -> Iterator[Learner]:
     """After the name and the view come the promise and, where presets of a family differ in it, the effort."""
     extra, bagged = {"extra_trees": True}, {"bagging_fraction": 0.8}
@@ -145,6 +157,10 @@ def _presets() -> Iterator[Learner]:
     yield Learner(
         "naive_bayes", "naive_bayes", fit_naive_bayes, NARROW, {}, _linear_cost(0.3), 0.04, 200_000, random=False
     )
+
+    yield _screened(_lightgbm("lightgbm_screened", SCREENED, 1.5, 1.0, 0.06, 12, 5, 0.4, **bagged, **extra))
+    yield _screened(_process("gaussian_process_screened", SCREENED, 2.0, prior=1))
+    yield _screened(_linear("linear_screened", SCREENED, 1.0, 1.0))
 
     xgboost = {"rate": 0.05, "max_depth": 5, "subsample": 0.8, "colsample_bynode": 0.4, "min_child_weight": 0.5}
     yield Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, xgboost, _xgboost_cost, 0.7, staged=True)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.learners.base import Array, Lesson, distances_to, in_batches, padded
+from autostack.learners.arrays import Array, distances_to, in_batches, padded
+from autostack.learners.base import Lesson
 
 
 @dataclass

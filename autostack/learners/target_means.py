@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from autostack.data.schema import Rows
-from autostack.learners.base import Array, Lesson, in_batches
+from autostack.learners.arrays import Array, in_batches
+from autostack.learners.base import Lesson
 
 SMOOTHING = 5.0
 CROWDED = 40  # with this many rows a level, a row's own target barely moves its mean

@@ -11,7 +11,8 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.schema import Rows
 from autostack.learners import encoders, generated
-from autostack.learners.base import Array, Lesson, Rescaled
+from autostack.learners.arrays import Array
+from autostack.learners.base import Lesson, Rescaled
 from autostack.learners.boosting import gains
 from autostack.learners.encoders import Encoder, Picked, joined
 from autostack.learners.target_means import fit_target_means
@@ -75,9 +76,8 @@ class Encodings:
         """Columns from the most useful to the least."""
         if not self.data.rows.values.shape[1]:
             return np.arange(0)
-        return np.argsort(
-            -gains(replace(self._lesson, categorical=encoders.small_categories(self.data).tolist())), kind="stable"
-        )
+        lesson = replace(self._lesson, categorical=encoders.small_categories(self.data).tolist())
+        return np.argsort(-gains(lesson), kind="stable")
 
     def _means(self, pairs: Any, counts: bool, outputs: int = 3) -> Fitted:
         pairs = np.array(pairs, dtype=int).reshape(-1, 2)
@@ -123,6 +123,7 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "filled": lambda fold: encoders.Filled.fit(fold.data),
     "scaled": lambda fold: encoders.Scaled.fit(fold.data),
     "ranged": lambda fold: encoders.Scaled.fit(fold.data, by_range=True),
+    "screened": lambda fold: encoders.Scaled.fit(fold.data, screened=True),
     "ramps": lambda fold: encoders.Ramps.fit(fold.data, most=16),
     "one_hot": lambda fold: encoders.OneHot.fit(fold.data),
     "words": lambda fold: encoders.Words.fit(fold.data),

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -58,7 +59,10 @@ class LocalExecutor:
         finally:
             with self._lock:
                 self._busy.discard(worker)
-                worker.close() if self._closed else self._idle.put(worker)
+                if self._closed:
+                    worker.close()
+                else:
+                    self._idle.put(worker)
 
     def close(self) -> None:
         with self._lock:
@@ -92,8 +96,6 @@ class DaskExecutor:
         self._data = self._submit(cloudpickle.loads, cloudpickle.dumps(data))
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        import warnings
-
         with warnings.catch_warnings(action="ignore"):  # Dask warns about any large argument
             return self._client.submit(function, *arguments, key=f"autostack-{uuid.uuid4().hex}")
 

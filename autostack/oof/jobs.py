@@ -81,7 +81,8 @@ def run(job: Job, data: Dataset | None = None) -> bytes:
 
 def _prediction_costs(model: FoldModel, fold: Fold, view: tuple[str, ...]) -> dict[str, float]:
     rows = fold.training.rows
-    one, some = rows.take(np.arange(1)), rows.take(np.arange(min(len(rows), 64)))
+    # A model of many rows has a fixed cost a call, which a small batch would overstate.
+    one, some = rows.take(np.arange(1)), rows.take(slice(np.clip(len(rows) // 20, 64, 1_000)))
     x = joined([encoder.transform(one) for encoder in model.encoders]) if view else one.raw
     costs = {
         f"encoder_ms:{name}": _milliseconds(each.transform, one)

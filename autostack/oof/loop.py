@@ -11,8 +11,10 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan, Split
 from autostack.data.schema import Rows
-from autostack.learners.base import Array, Constant, Learner, Lesson, Monitor, Rescaled
+from autostack.learners.arrays import Array
+from autostack.learners.base import Constant, Learner, Lesson, Rescaled
 from autostack.learners.encoders import Encoder, joined
+from autostack.learners.monitor import Monitor
 from autostack.learners.views import Encodings
 
 WATCHED_ROWS = 50_000  # held-out rows that early stopping looks at

@@ -12,21 +12,9 @@ import zstandard
 
 from autostack.errors import InputError
 
+_BUILTINS = (set, frozenset, slice, range, complex, bytearray, int, float, bool, str, list, object)
 _PLAIN = {
-    "builtins": {
-        "set",
-        "frozenset",
-        "slice",
-        "range",
-        "complex",
-        "bytearray",
-        "int",
-        "float",
-        "bool",
-        "str",
-        "list",
-        "object",
-    },
+    "builtins": {kind.__name__ for kind in _BUILTINS},
     "collections": {"OrderedDict", "defaultdict"},
     "numpy": {"dtype", "ndarray", "float32", "float64", "int32", "int64"},
     "numpy._core.multiarray": {"_reconstruct", "scalar"},

@@ -12,7 +12,8 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan
 from autostack.errors import SearchError
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.oof.block import Block
 from autostack.oof.cache import FitCache, unpack_fit, unpack_model
 from autostack.oof.executors import Executor

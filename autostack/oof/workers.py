@@ -4,6 +4,7 @@ The standard pools offer none of these together. This module imports little, so 
 """
 
 import atexit
+import gc
 import os
 import pickle
 import queue
@@ -30,6 +31,14 @@ class WorkerError(SearchError):
     """The call raised, crashed its process or ran out of time."""
 
 
+def after(seconds: float, function: Callable[..., None], *arguments: Any) -> threading.Timer:
+    """A started timer that does not keep the program alive."""
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), function, arguments)
+    timer.daemon = True
+    timer.start()
+    return timer
+
+
 class Worker:
     def __init__(self, *preload: str) -> None:
         self._preload = preload
@@ -39,10 +48,15 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         script = f"import sys; sys.path[:] = {_import_path()!r}; from {__name__} import serve; serve({self._preload!r})"
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        # Its own session keeps Ctrl-C for the parent, which stops the workers itself.
         return subprocess.Popen(
-            [sys.executable, "-c", script], env=os.environ | _ENVIRONMENT, start_new_session=True, **pipes
+            [sys.executable, "-c", script],
+            env=os.environ | _ENVIRONMENT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Ctrl-C is kept for the parent, which stops the workers itself. Each system ignores the other's way.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     @property
@@ -59,11 +73,7 @@ class Worker:
 
         request, process = (_import_path(), cloudpickle.dumps((function, arguments))), self._process
         assert process.stdin and process.stdout
-        timer = threading.Timer(
-            timeout or threading.TIMEOUT_MAX, self.stop, [f"it took more than {timeout or 0:.0f} s"]
-        )
-        timer.daemon = True
-        timer.start()
+        timer = timeout and after(timeout, self.stop, f"it took more than {timeout:.0f} s")
         try:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
@@ -73,7 +83,8 @@ class Worker:
             hint = ", as happens when memory runs out" if status == -9 else ""
             raise WorkerError(self._stopped_because or f"its process crashed with status {status}{hint}") from None
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
         if not succeeded:
             raise WorkerError(result)
         return result
@@ -94,6 +105,11 @@ def _import_path() -> list[str]:
     return [os.path.abspath(folder) for folder in sys.path]
 
 
+def collect_rarely() -> None:
+    """For our own processes: by default, garbage collection takes a fifth of the libraries' import time."""
+    gc.set_threshold(100_000, 20)
+
+
 def serve(preload: tuple[str, ...]) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for descriptor in (0, 1):  # a learner that prints must not garble the replies
@@ -109,8 +125,10 @@ def serve(preload: tuple[str, ...]) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     warnings.simplefilter("ignore")
+    collect_rarely()
     for module in preload:
         __import__(module)
+    gc.freeze()
     while True:
         sys.path[:], request = inbox.get()
         try:
@@ -120,6 +138,7 @@ def serve(preload: tuple[str, ...]) -> None:
             reply = (False, cause(error))
         pickle.dump(reply, replies)
         replies.flush()
+        gc.collect(1)  # a fit's cycles can hold large arrays
 
 
 class _Spares:
@@ -145,11 +164,8 @@ class _Spares:
         return Worker("autostack.oof.jobs", "lightgbm", "sklearn.ensemble")
 
     def give(self, worker: Worker) -> None:
-        timer = threading.Timer(IDLE_SECONDS, self._retire, [worker])
-        timer.daemon = True
         with self._lock:
-            self._idle[worker] = timer
-        timer.start()
+            self._idle[worker] = after(IDLE_SECONDS, self._retire, worker)
 
     def _retire(self, worker: Worker) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autostack.data.task import Task
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.report.wording import used_members
 from autostack.stack.scoring import Yardstick
 

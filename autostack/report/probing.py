@@ -7,7 +7,8 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.schema import HASHED_WORDS, Rows, Schema
 from autostack.errors import InputError, unknown
-from autostack.learners.base import Array, Lesson
+from autostack.learners.arrays import Array
+from autostack.learners.base import Lesson
 from autostack.learners.boosting import gains
 from autostack.report.findings import Regions
 from autostack.report.regions import GRID, MOST_POINTS, grid_axes

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from autostack.data.reading import as_table
 from autostack.errors import InputError
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.report.findings import Regions
 from autostack.report.style import STYLE, canvas, class_colours, short
 
@@ -112,10 +112,8 @@ def plot_decision_regions(stack: Any, X: Any, y: Any, features: Sequence[Any] | 
     labels = pd.Index(getattr(stack, "classes_", []))
     panels = dict(list(stack.predict_members(grid).items())[:8]) | {"stack": stack.predict(grid)}
     if len(labels):
-        panels, y = (
-            {name: labels.get_indexer(values) for name, values in panels.items()},
-            labels.get_indexer(np.asarray(y)),
-        )
+        panels = {name: labels.get_indexer(values) for name, values in panels.items()}
+        y = labels.get_indexer(np.asarray(y))
     points = np.column_stack([points, y])[np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]]
     with matplotlib.rc_context(STYLE):
         return draw_regions(Regions((names[0], names[1]), axes, panels, points, [str(label) for label in labels]))

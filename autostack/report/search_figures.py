@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.learners.metas import MIDDLE_LEVEL
 from autostack.report.findings import MOST_MEMBERS
 from autostack.report.style import BLUE, GREY, INK, ORANGE, canvas, short

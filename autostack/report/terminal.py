@@ -69,10 +69,8 @@ class SearchProgress:
             yield
 
     def update(self, done: int, winner: "Trial | None") -> None:
-        line, now = (
-            f"{done}{self._of} trials, best score {wording.number(winner.score if winner else None)}",
-            time.monotonic(),
-        )
+        line = f"{done}{self._of} trials, best score {wording.number(winner.score if winner else None)}"
+        now = time.monotonic()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], description=line, completed=done)
         elif now - self._printed > QUIET_SECONDS or done == self._total:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from autostack.stack.spec import layout
+
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:#.5g}" if value else "0"
 
 
 def recipe(trial: dict[str, Any]) -> str:
-    extras = ", passthrough" * trial["passthrough"] + f", {trial['levels']} levels" * (trial["levels"] > 2)
-    return f"{trial['meta']} meta-learner, {trial['folds']} folds{extras}"
+    return f"{trial['meta']} meta-learner, {layout(trial['folds'], trial['passthrough'], trial['levels'])}"
 
 
 def used_members(trial: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -38,9 +38,8 @@ class Costs:
 
     def nominal(self, learner: Learner, folds: int) -> float:
         held = self.rows // folds
-        shape = Shape(
-            min(self.rows - held, learner.most_rows or self.rows), held, self._columns, self._dense, self._outputs
-        )
+        trained = min(self.rows - held, learner.most_rows or self.rows)
+        shape = Shape(trained, held, self._columns, self._dense, self._outputs)
         encoding = 1e-8 * (shape.rows + held) * self._dense * len(learner.view)
         return folds * (0.01 + encoding + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
 

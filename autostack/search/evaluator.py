@@ -9,7 +9,8 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan
 from autostack.errors import cause
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.learners.metas import Meta
 from autostack.oof.block import Block
 from autostack.oof.runner import Runner

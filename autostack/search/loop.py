@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from autostack.errors import InputError, SearchError, log
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.learners.metas import Meta
 from autostack.oof.block import Block
 from autostack.oof.runner import Runner

@@ -72,7 +72,10 @@ class Orders:
 
     def collect_arrivals(self) -> None:
         for order in list(self.open):
-            self._collect(order) if order.settled else self._drop_if_hopeless(order)
+            if order.settled:
+                self._collect(order)
+            else:
+                self._drop_if_hopeless(order)
 
     def _collect(self, order: Order) -> None:
         block = order.block

@@ -58,9 +58,8 @@ class Planner:
             offers = [offer for offer in offers if spent < earned or offer.gain == MUST or self._is_own(offer)]
             core_seconds = earned / 2 + 10 * typical
         offers = [offer for offer in offers if offer.seconds * self._least_share(offer) <= core_seconds or not alive]
-        best = max(
-            offers, key=lambda offer: offer.gain / (offer.seconds + 0.02 * max(core_seconds, 0)) ** 0.6, default=None
-        )
+        overhead = 0.02 * max(core_seconds, 0)
+        best = max(offers, key=lambda offer: offer.gain / (offer.seconds + overhead) ** 0.6, default=None)
         return best.blocks if best else []
 
     def _offers(self, opening_folds: int, trials: Sequence[Trial]) -> list[Offer]:
@@ -141,7 +140,6 @@ class Planner:
                 offers.append(self._offer([Block(name, count) for name in cheapest], MUST if due else 0.01))
             if count > folds:
                 wanted = [name for name in leaders if shares[name] >= 0.04 and not self._bought(name, count)]
-                offers.append(
-                    self._offer([Block(name, count) for name in wanted], 0.8 * min(1, judged_trials / 12) ** 2)
-                )
+                gain = 0.8 * min(1, judged_trials / 12) ** 2
+                offers.append(self._offer([Block(name, count) for name in wanted], gain))
         return [offer for offer in offers if offer.blocks]

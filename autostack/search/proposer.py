@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-
 from autostack.learners.metas import Meta
 from autostack.search.costs import Costs
+from autostack.search.sampling import suggestions
 from autostack.search.selection import Judge
 from autostack.search.shelf import Shelf
 from autostack.search.trial import Trial
@@ -17,7 +15,6 @@ from autostack.stack.spec import StackSpec, split_member
 
 MOST_MEMBERS = 24
 SMALLEST_SHARE = 0.02
-REMEMBERED_TRIALS = 60  # the best and the latest; Optuna's time grows with what it is shown
 
 
 class Proposer:
@@ -50,9 +47,8 @@ class Proposer:
         planned = ((spec, "plan") for spec in itertools.chain(self._tour(trials), self._leaner(trials)))
         sampled = ((spec, "optuna") for spec in self._sampled(trials))
         rest = ((spec, "plan") for spec in self._all())
-        for spec, origin in itertools.chain(
-            *([sampled, planned] if len(trials) % 3 == 2 else [planned, sampled]), rest
-        ):
+        sources = [sampled, planned] if len(trials) % 3 == 2 else [planned, sampled]
+        for spec, origin in itertools.chain(*sources, rest):
             if spec not in tried and self.seconds(spec) <= max(allowance, self.seconds(replace(spec, **self._plain))):
                 return spec, origin
         return None
@@ -60,11 +56,12 @@ class Proposer:
     def _spec(self, models: Sequence[str], folds: int) -> StackSpec:
         return StackSpec(tuple(models), folds, **self._plain)
 
+    def _is_plain(self, spec: StackSpec) -> bool:
+        return all(getattr(spec, name) == value for name, value in self._plain.items())
+
     def _lead(self, trials: Sequence[Trial]) -> Trial | None:
         """The best plain stack, whose weights say which members matter."""
-        plain = [
-            trial for trial in trials if trial.state == "complete" and trial.spec == replace(trial.spec, **self._plain)
-        ]
+        plain = [trial for trial in trials if trial.state == "complete" and self._is_plain(trial.spec)]
         return min(plain, key=lambda trial: trial.loss, default=None)
 
     def _updates(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
@@ -73,11 +70,9 @@ class Proposer:
             if len(members) <= MOST_MEMBERS:
                 yield self._spec(list(members.values()), folds)
                 continue
-            seen = [trial for trial in trials if trial.spec.folds == folds and trial.state == "complete"]
-            fresh = set(members.values()) - {
-                name for trial in trials if trial.spec.folds == folds for name in trial.spec.models
-            }
-            if fresh:
+            here = [trial for trial in trials if trial.spec.folds == folds]
+            if fresh := set(members.values()).difference(*(trial.spec.models for trial in here)):
+                seen = [trial for trial in here if trial.state == "complete"]
                 weights = min(seen, key=lambda trial: trial.loss).weights if seen else {}
                 kept = {members[split_member(name)[0]] for name in weights}
                 yield self._spec(sorted(kept | fresh), folds)
@@ -86,17 +81,14 @@ class Proposer:
             yield alone
         if self._judge.max_latency_ms:
             yield from self._leaner(trials)
-        if winner and lead and winner.spec != replace(winner.spec, **self._plain):
+        if winner and lead and not self._is_plain(winner.spec):
             yield replace(winner.spec, models=tuple(lead.weights) or lead.spec.models, folds=lead.spec.folds)
 
     def _best_alone(self, winner: Trial) -> StackSpec | None:
         """A single learner that beats the winner is a stack too."""
-        sign, scored = (
-            -1 if self._judge.maximise else 1,
-            [block for block in self._shelf.done() if block.score is not None and not block.copy],
-        )
-        best = min(scored, key=lambda block: sign * (block.score or 0), default=None)
-        if best is None or sign * (best.score or 0) >= self._judge.loss(winner):
+        scored = [block for block in self._shelf.done() if block.score is not None and not block.copy]
+        best = min(scored, key=self._judge.loss, default=None)
+        if best is None or self._judge.loss(best) >= self._judge.loss(winner):
             return None
         return self._spec([self._shelf.members(best.folds)[best.learner]], best.folds)
 
@@ -129,9 +121,8 @@ class Proposer:
             return
         base = replace(lead.spec, models=tuple(lead.weights) or lead.spec.models)
         variants = [replace(base, meta=name, passthrough=name == "lightgbm") for name in self._metas]
-        variants += [replace(base, meta=name, passthrough=True) for name, meta in self._metas.items() if meta.flexible][
-            :1
-        ]
+        flexible = [name for name, meta in self._metas.items() if meta.flexible]
+        variants += [replace(base, meta=name, passthrough=True) for name in flexible[:1]]
         variants += [replace(base, levels=levels) for levels in self._levels[1:2]]
         # A verdict on a few early members is due again once there are three times as many.
         recent = [trial.spec for trial in trials if 3 * len(trial.spec.models) > len(base.models)]
@@ -139,51 +130,15 @@ class Proposer:
         yield from (spec for spec in variants if (spec.meta, spec.passthrough, spec.levels) not in toured)
 
     def _sampled(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        """The space grows with every block, and a study's choices are fixed, so each ask has a study rebuilt for it."""
-        members = {folds: self._shelf.members(folds) for folds in self._shelf.fold_counts()}
-        learners = sorted({learner for present in members.values() for learner in present})
-        choices: dict[str, list[Any]] = {f"use {learner}": [True, False] for learner in learners}
-        choices |= {
-            "folds": list(members),
-            "passthrough": [False, True],
-            "meta": list(self._metas),
-            "levels": list(self._levels),
-        }
-        space: dict[str, BaseDistribution] = {name: CategoricalDistribution(values) for name, values in choices.items()}
-        sampler = optuna.samplers.TPESampler(
-            seed=(self._seed + len(trials)) % 2**32, n_startup_trials=3, multivariate=False
-        )
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        study = optuna.create_study(sampler=sampler)
-        optuna.logging.set_verbosity(verbosity)
-
-        finished = self._judge.eligible(trials)
-        best = {trial.number for trial in sorted(finished, key=self._judge.loss)[: REMEMBERED_TRIALS // 3]}
-        latest = {trial.number for trial in finished[-2 * REMEMBERED_TRIALS // 3 :]}
-        for trial in (trial for trial in finished if trial.number in best | latest):
-            used = {split_member(name)[0] for name in trial.spec.models}
-            params = {f"use {learner}": learner in used for learner in learners}
-            params |= {name: getattr(trial.spec, name) for name in ("folds", "passthrough", "meta", "levels")}
-            study.add_trial(
-                optuna.trial.create_trial(params=params, distributions=space, value=self._judge.loss(trial))
-            )
-        for _ in range(4):
-            asked = study.ask(space).params
-            models = tuple(name for learner, name in members[asked["folds"]].items() if asked[f"use {learner}"])
-            if models:
-                passthrough = asked["passthrough"] and self._metas[asked["meta"]].flexible
-                yield (spec := StackSpec(models, asked["folds"], passthrough, asked["meta"], asked["levels"]))
-                yield replace(spec, **self._plain)
+        for spec in suggestions(self._shelf, self._metas, self._levels, self._judge, trials, self._seed):
+            yield spec
+            yield replace(spec, **self._plain)
 
     def _all(self) -> Iterator[StackSpec]:
         """The whole space, cheap meta-learners and large stacks first."""
-        for levels, (name, meta), folds in itertools.product(
-            self._levels, self._metas.items(), self._shelf.fold_counts()
-        ):
+        choices = itertools.product(self._levels, self._metas.items(), self._shelf.fold_counts())
+        for levels, (name, meta), folds in choices:
             members = sorted(self._shelf.members(folds).values())
             for size, passthrough in itertools.product(range(len(members), 0, -1), {False, meta.flexible}):
-                yield from (
-                    StackSpec(models, folds, passthrough, name, levels)
-                    for models in itertools.combinations(members, size)
-                )
+                for models in itertools.combinations(members, size):
+                    yield StackSpec(models, folds, passthrough, name, levels)

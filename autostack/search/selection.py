@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autostack.oof.block import Block
 from autostack.search.trial import Trial
 
 # How many standard errors a stack must gain over the best safer one: half of the blend alone, a flexible
@@ -38,9 +39,13 @@ class Judge:
     on_labels: bool
     max_latency_ms: float | None = None
 
-    def loss(self, trial: Trial) -> float:
-        assert trial.score is not None
-        return -trial.score if self.maximise else trial.score
+    @property
+    def sign(self) -> int:
+        return -1 if self.maximise else 1
+
+    def loss(self, scored: Trial | Block) -> float:
+        assert scored.score is not None
+        return self.sign * scored.score
 
     def eligible(self, trials: Sequence[Trial]) -> list[Trial]:
         limit = self.max_latency_ms or np.inf
@@ -59,10 +64,8 @@ class Judge:
         error = _deviation(_scores(best)[0])
         peers = [trial for trial in ranked if _complexity(trial) <= _complexity(best)]
         if self.on_labels:  # a few rows decide between label scores, and the smooth loss is the surer guide
-            return min(
-                (trial for trial in peers if self.loss(trial) <= self.loss(best) + 0.3 * error),
-                key=lambda trial: trial.loss,
-            )
+            ties = [trial for trial in peers if self.loss(trial) <= self.loss(best) + 0.3 * error]
+            return min(ties, key=lambda trial: trial.loss)
         ties = [trial for trial in peers if self.loss(trial) <= self.loss(best) + NEAR_TIE * error]
         if self.loss(best) == self.loss(ties[-1]) and len(ties) > 1:  # a saturated score, such as an AUC of 1
             ties = [trial for trial in ties if trial.loss <= 1.02 * min(tie.loss for tie in ties)]
@@ -71,7 +74,7 @@ class Judge:
     def estimate(self, trials: Sequence[Trial], winner: Trial) -> dict[str, Any]:
         """Bootstrap bias correction: pick the best trial on each sample, and score it on the rows left out."""
         assert winner.score is not None
-        sign = -1 if self.maximise else 1
+        sign = self.sign
         losses = sign * np.array([_scores(trial) for trial in self.eligible(trials)])
         picked = np.nan_to_num(losses[:, 0], nan=np.inf).argmin(axis=0)
         fresh, own = losses[picked, 1, np.arange(len(picked))], sign * _scores(winner)[1]
@@ -80,7 +83,6 @@ class Judge:
             return {"value": winner.score, "low": winner.score, "high": winner.score}
         fresh = fresh[known]
         value = self.loss(winner) + max(0.0, float((fresh - own[known]).mean()))
-        # The interval is centred on all rows' score, since a long table's samples cover only some of them.
         reach = np.quantile(fresh, [0.025, 0.975]) - fresh.mean()
         ends = sorted(sign * (value + np.array([min(reach[0], 0), max(reach[1], 0)])))
         if self.maximise and np.nanmax(-losses) <= 1:

@@ -36,10 +36,12 @@ class Shelf:
             block for block in self.done() if (block.learner, block.folds) == (learner, folds) and block.copy < copies
         ]
 
+    def blocks_in(self, members: Iterable[str], folds: int) -> list[Block]:
+        return [block for member in members for block in self.blocks_of(member, folds)]
+
     def prediction_costs(self, members: Iterable[str], folds: int) -> dict[str, float]:
         """What these members would cost in an export, from the times measured on one fold."""
-        blocks = [block for member in members for block in self.blocks_of(member, folds)]
-        models = 1 if self.forward else folds
+        blocks, models = self.blocks_in(members, folds), 1 if self.forward else folds
         encoders = {name: ms for block in blocks for name, ms in block.costs.items() if name.startswith("encoder_ms")}
         row, batch, size = (sum(block.costs[name] for block in blocks) for name in ("row_ms", "batch_row_ms", "bytes"))
         # Models timed alone stay in the processor's cache; in a stack they push each other out.

@@ -43,9 +43,8 @@ class SearchFolder:
             )
         if name is not None and name not in paths:
             raise unknown("search", name, paths)
-        return cls(
-            paths[name] if name else max(paths.values(), key=lambda path: (path / "search.json").stat().st_mtime)
-        )
+        latest = max(paths.values(), key=lambda path: (path / "search.json").stat().st_mtime)
+        return cls(paths[name] if name else latest)
 
     def read_new_trials(self) -> None:
         with open(self.path / "trials.jsonl", "rb") as journal:

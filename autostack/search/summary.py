@@ -29,13 +29,13 @@ def chosen_trial(folder: SearchFolder, number: int | None = None) -> Trial:
 
 def summarise(folder: SearchFolder) -> dict[str, Any]:
     judge, facts = judge_of(folder), folder.facts
-    sign, winner = -1 if judge.maximise else 1, judge.winner(folder.trials)
+    winner = judge.winner(folder.trials)
     shared = ("task", "target", "metric", "maximise", "rows", "validation", "columns", "dropped", "leaks", "test")
     summary = {"name": folder.name, **{key: facts.get(key) for key in shared}}
     summary |= dict.fromkeys(("estimate", "best", "best_single", "plain_average", "stacking_helped"))
     scored = [block for block in folder.blocks if block.score is not None]
     if winner and scored:
-        single = min(scored, key=lambda block: sign * (block.score or 0))
+        single = min(scored, key=judge.loss)
         estimate = judge.estimate(folder.trials, winner)
         widest = max(judge.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
         summary |= {
@@ -43,7 +43,7 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
             "best": winner.shown(),
             "best_single": {"model": single.learner, "folds": single.folds, "score": single.score},
             "plain_average": {"members": len(widest.spec.models), "score": widest.metrics.get("plain_average")},
-            "stacking_helped": len(winner.weights) > 1 and sign * estimate["value"] < sign * (single.score or 0),
+            "stacking_helped": len(winner.weights) > 1 and judge.sign * estimate["value"] < judge.loss(single),
         }
     summary["failed_learners"] = {block.learner: block.cause for block in folder.blocks if block.state == "failed"}
     summary["trials"] = [trial.shown() for trial in folder.trials]

@@ -6,7 +6,7 @@ import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.data.metrics import Metric
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 
 TUNING_ROWS = 20_000
 

@@ -14,7 +14,7 @@ import zstandard
 from autostack.data.schema import Rows
 from autostack.errors import InputError, cause
 from autostack.files import read_versioned, write_json
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.oof import pickling
 from autostack.stack.fitted import FittedStack
 from autostack.version import __version__
@@ -47,7 +47,7 @@ def write_export(
         "task": asdict(stack.task),
         "decision": asdict(stack.decision),
         "schema": {
-            "columns": {column.name: column.kind for column in stack.schema.columns},
+            "columns": stack.schema.kinds,
             "dropped": stack.schema.dropped,
             "identifiers": stack.schema.identifiers,
         },
@@ -77,21 +77,19 @@ def load(folder: str | PathLike[str], trust: bool = False) -> FittedStack:
             outputs, expected = _check_outputs(stack, sample), np.array(manifest["check"])
         # Regression is held to the spread of its values, not their size.
         scale = 1.0 if stack.task.classifies else np.ptp(expected) + 1e-6 * np.abs(expected).max()
-        problem = (
-            None if np.abs(outputs - expected).max() <= 1e-4 * scale else "it predicts its stored rows differently"
-        )
+        if np.abs(outputs - expected).max() <= 1e-4 * scale:
+            return stack
+        problem = "it predicts its stored rows differently"
     except InputError:
         raise
     except (OSError, zstandard.ZstdError) as error:
         raise InputError(f"{folder / STACK} is missing or damaged ({cause(error)}). Export again.") from error
     except Exception as error:
         problem = f"it does not load ({cause(error)})"
-    if problem:
-        raise InputError(
-            f"The export {folder} cannot be used here: {problem}. {_differences(manifest)} Install the versions in its "
-            f"requirements.txt, or train it again with: autostack refit {folder} DATA --out DIR"
-        )
-    return stack
+    raise InputError(
+        f"The export {folder} cannot be used here: {problem}. {_differences(manifest)} Install the versions in its "
+        f"requirements.txt, or train it again with: autostack refit {folder} DATA --out DIR"
+    )
 
 
 def _differences(manifest: dict[str, Any]) -> str:
@@ -101,6 +99,6 @@ def _differences(manifest: dict[str, Any]) -> str:
     here = {"Python": (manifest["python"], platform.python_version())}
     here |= {name: (version, installed(name)) for name, version in manifest["versions"].items()}
     changed = [f"{name} {then} (here {now})" for name, (then, now) in here.items() if then != now]
-    return (
-        f"It was made with {', '.join(changed)}." if changed else "The library versions match, so a file has changed."
-    )
+    if not changed:
+        return "The library versions match, so a file has changed."
+    return f"It was made with {', '.join(changed)}."

@@ -14,7 +14,7 @@ from autostack.data.reading import as_table
 from autostack.data.schema import Rows, Schema
 from autostack.data.task import Task
 from autostack.errors import InputError
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.oof.loop import FoldModel, mean_prediction
 from autostack.oof.workers import core_count
 from autostack.stack.decision import Decision
@@ -62,12 +62,11 @@ class FittedStack:
         outputs = self.member_outputs(self.schema.conform(as_table(table)))
         return {name: replace(self, decision=Decision()).answers(each) for name, each in outputs.items()}
 
-    def answers(self, outputs: Array) -> Array:
-        return (
-            self.classes_[self.decision.labels(outputs)]
-            if self.task.classifies
-            else self.task.in_user_units(outputs[:, 0])
-        )
+    def answers(self, outputs: Array, classes: Array | None = None) -> Array:
+        """Values, or labels taken from `classes` or else from `classes_`."""
+        if not self.task.classifies:
+            return self.task.in_user_units(outputs[:, 0])
+        return (self.classes_ if classes is None else classes)[self.decision.labels(outputs)]
 
     def outputs(self, source: Any, external: Mapping[str, Any] | None = None) -> Array:
         table = as_table(source)
@@ -75,15 +74,14 @@ class FittedStack:
         return self.combine(rows, self.member_outputs(rows) | self.external_outputs(self.schema.ids(table), external))
 
     def external_outputs(self, ids: pd.DataFrame, external: Mapping[str, Any] | None) -> dict[str, Array]:
+        given = external or {}
         for name in self.external:
-            if name not in (external or {}):
+            if name not in given:
                 raise InputError(
                     f"This stack needs the predictions of its member {name!r}, which was made elsewhere. "
                     f"Pass {name}=FILE to --external in predict or to --external-test, or use external= in Python."
                 )
-        return {
-            name: read_predictions(name, (external or {})[name], self.task, ids, len(ids)) for name in self.external
-        }
+        return {name: read_predictions(name, given[name], self.task, ids, len(ids)) for name in self.external}
 
     def member_outputs(self, rows: Rows) -> dict[str, Array]:
         def predict(part: Rows) -> list[Array]:

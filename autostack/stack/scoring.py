@@ -7,7 +7,7 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import fold_numbers
 from autostack.data.metrics import METRICS, Metric
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.stack.decision import Decision, tune_decision
 
 RESAMPLES = 200
@@ -59,25 +59,35 @@ class Yardstick:
         labels = decided if self.metric.needs == "labels" else chances.argmax(axis=1)
         for metric in (METRICS[name] for name in SECONDARY[task.classifies]):
             if metric.name != "roc_auc" or chances.size <= 400_000 or task.width == 2:
-                scores[metric.name] = metric.score(
-                    task, self._y, labels if metric.needs == "labels" else chances, self._weights
-                )
+                predicted = labels if metric.needs == "labels" else chances
+                scores[metric.name] = metric.score(task, self._y, predicted, self._weights)
         return {name: score for name, score in scores.items() if np.isfinite(score)}
 
     def resampled(self, decided: Array) -> Array:
         """Two rows of scores: on each bootstrap sample, and on the rows that it left out."""
-        rows, weights = self._resamples
+        rows, weights, share = self._resamples
         scores = self.metric.scores(self.data.task, self._y[rows], decided[rows], weights)
-        return np.where(np.isfinite(scores), scores, np.nan).reshape(2, RESAMPLES)
+        scores = np.where(np.isfinite(scores), scores, np.nan).reshape(2, RESAMPLES)
+        if len(rows) < len(self.rows) and np.isfinite(scores).any(axis=1).all():
+            # Samples of all the rows would centre on the whole score and vary less, which lets a small true gain win.
+            scores -= np.nanmean(scores, axis=1, keepdims=True)
+            scores[0] *= np.sqrt(share)
+            scores += self.score(decided)
+        return scores
 
     @cached_property
-    def _resamples(self) -> tuple[Array, Array]:
-        """Whole groups or stretches of time are drawn together. Long tables are represented by a sample."""
+    def _resamples(self) -> tuple[Array, Array, float]:
+        """The rows that stand for the table, each sample's weights, and their share of the units.
+
+        A unit is a row, a whole group or a stretch of time.
+        """
         random = np.random.default_rng(self.data.splitter.seed)
         ranks_classes = self.metric.name in ("roc_auc", "average_precision")
         most = max(500, 2 * RESAMPLED_ROWS // self.data.task.width) if ranks_classes else RESAMPLED_ROWS
         rows = np.sort(random.permutation(len(self.rows))[:most])
-        units = np.unique(self.data.splitter.take(self.rows).units()[rows], return_inverse=True)[1]
+        all_units = self.data.splitter.take(self.rows).units()
+        units = np.unique(all_units[rows], return_inverse=True)[1]
         count = units.max() + 1
         draws = np.array([np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)])
-        return rows, np.vstack([draws, draws == 0])[:, units] * self._weights[rows]
+        weights = np.vstack([draws, draws == 0])[:, units] * self._weights[rows]
+        return rows, weights, count / len(np.unique(all_units))

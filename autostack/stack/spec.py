@@ -19,8 +19,11 @@ class StackSpec:
         return asdict(self) | {"models": list(self.models)}
 
     def describe(self) -> str:
-        extras = ", passthrough" * self.passthrough + f", {self.levels} levels" * (self.levels > 2)
-        return f"{self.meta} of {len(self.models)}, {self.folds} folds{extras}"
+        return f"{self.meta} of {len(self.models)}, {layout(self.folds, self.passthrough, self.levels)}"
+
+
+def layout(folds: int, passthrough: bool, levels: int) -> str:
+    return f"{folds} folds" + ", passthrough" * passthrough + f", {levels} levels" * (levels > 2)
 
 
 def member_name(learner: str, copies: int) -> str:

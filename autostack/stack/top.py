@@ -8,7 +8,8 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan, Split
 from autostack.data.schema import Rows
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.learners.metas import METAS, MIDDLE_LEVEL, Meta, member_weights
 from autostack.oof.loop import Fold, FoldModel, fit_fold, mean_prediction, out_of_fold_rows
 from autostack.stack.spec import StackSpec
@@ -64,12 +65,9 @@ class Stacking:
         splits = [split for split in splits if len(split.train)]
         if not splits:
             raise ValueError("too few rows for this many levels")
-        results = [
-            fit_fold(learner, Fold(self._data, split, learner.most_rows), self._data.splitter.seed) for split in splits
-        ]
-        return out_of_fold_rows([fit for fit, _ in results], splits, len(self._covered)), [
-            model for _, model in results
-        ]
+        folds = (Fold(self._data, split, learner.most_rows) for split in splits)
+        fits, models = zip(*(fit_fold(learner, fold, self._data.splitter.seed) for fold in folds), strict=True)
+        return out_of_fold_rows(fits, splits, len(self._covered)), list(models)
 
     def cross_validate(self, plan: FoldPlan) -> tuple[Array, Array | None]:
         """The stack's own OOF predictions, and its members' mean weights if it has any."""

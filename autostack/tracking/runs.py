@@ -62,9 +62,8 @@ class Runs:
         """A run's id and a folder for its artifacts. One that a kill left unfinished is taken up again."""
         if number not in self._runs or self._runs[number].lifecycle_stage != "active":
             tags = self._identity | ({"autostack.summary": "true"} if number is None else {"autostack.trial": number})
-            self._runs[number] = self.client.create_run(
-                self.experiment, int(1e3 * (time.time() - seconds)), tags, name
-            ).info
+            started = int(1e3 * (time.time() - seconds))
+            self._runs[number] = self.client.create_run(self.experiment, started, tags, name).info
         run_id = self._runs[number].run_id
         with tempfile.TemporaryDirectory() as artifacts:
             yield run_id, Path(artifacts)
@@ -170,7 +169,10 @@ def send(path: Path, search_id: str, uri: str | None, summary: bool) -> int:
     """What the tracker's process runs. Returns the number of trials that MLflow now has."""
     try:
         runs = _runs(path, search_id, uri)
-        runs.send_summary() if summary else runs.send_trials()
+        if summary:
+            runs.send_summary()
+        else:
+            runs.send_trials()
         return len(runs.folder.trials)
     except Exception as error:
         _runs.cache_clear()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autostack.errors import log
-from autostack.oof.workers import Worker, WorkerError
+from autostack.oof.workers import Worker, WorkerError, after
 from autostack.search.store import SearchFolder
 from autostack.tracking import location, runs
 
@@ -53,9 +53,7 @@ class Tracker:
         return True
 
     def give_up_after(self, seconds: float) -> None:
-        timer = threading.Timer(seconds, self._worker.stop, ["time ran out"])
-        timer.daemon = True
-        timer.start()
+        after(seconds, self._worker.stop, "time ran out")
 
     def _stop_following(self, patience: float | None = None) -> None:
         self._closing = True

@@ -21,9 +21,8 @@ VIEW = "leaderboard"
 
 
 def trials_page(server: str, experiment: str) -> str:
-    return (
-        f"{server.rstrip('/')}/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={VIEW}"
-    )
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{query}"
 
 
 def saved_view(maximise: bool) -> dict[str, str]:
@@ -34,7 +33,7 @@ def saved_view(maximise: bool) -> dict[str, str]:
     return {f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
 
 
-def _answers(port: int) -> bool:
+def answers(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
 
@@ -49,19 +48,8 @@ def free_port(wanted: int | None) -> int:
 @contextmanager
 def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yield the server's process once it answers."""
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-        "--no-serve-artifacts",
-    ]
+    options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command = [sys.executable, "-m", "mlflow", "server", *options]
     # The store goes through the environment, which keeps a password out of the process list.
     settings = {
         "MLFLOW_BACKEND_STORE_URI": uri or location.local_uri(root),
@@ -72,7 +60,7 @@ def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen
         command, env=location.ENVIRONMENT | os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     try:
-        while not _answers(port):
+        while not answers(port):
             if server.poll() is not None:
                 raise SearchError(f"The MLflow UI did not start. To see why, run: mlflow server --port {port}")
             time.sleep(0.1)

@@ -1,17 +1,20 @@
 """From a spec and its blocks to a fitted stack and its export."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from autostack.data.schema import Rows
 from autostack.errors import InputError
 from autostack.files import replacing
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.learners.presets import OWN_LIBRARY
 from autostack.oof import keys, pickling
 from autostack.oof.block import Block
@@ -20,6 +23,8 @@ from autostack.oof.loop import FoldModel
 from autostack.oof.runner import Runner
 from autostack.search.evaluator import Evaluator
 from autostack.search.shelf import Shelf
+from autostack.search.store import SearchFolder
+from autostack.search.trial import Trial
 from autostack.stack import export
 from autostack.stack.decision import Decision
 from autostack.stack.fitted import FittedStack
@@ -76,8 +81,7 @@ class Assembly:
     def __init__(self, project: Project, spec: StackSpec, shelf: Shelf, evaluator: Evaluator, runner: Runner) -> None:
         self.project, self.spec, self.shelf, self._evaluator, self._runner = project, spec, shelf, evaluator, runner
         self.yardstick = evaluator.yardstick
-        blocks = [block for member in spec.models for block in shelf.blocks_of(member, spec.folds)]
-        evaluator.load(blocks, runner, project.learner)
+        evaluator.load(shelf.blocks_in(spec.models, spec.folds), runner, project.learner)
         self.member_oof = {member: evaluator.member_oof(member, spec.folds) for member in spec.models}
 
     @cached_property
@@ -88,15 +92,13 @@ class Assembly:
     def fit(self, compact: bool = False, every_member: bool = False) -> FittedStack:
         """The meta-learner takes milliseconds. Base learners come from the cache, unless `compact` refits each once."""
         problem, spec = self.project.problem, self.spec
+        meta = self.project.library.metas[spec.meta]
         with warnings.catch_warnings(action="ignore"):
-            top = Stacking(
-                spec, self.project.library.metas[spec.meta], problem.dataset, list(self.member_oof.values())
-            ).fit()
+            top = Stacking(spec, meta, problem.dataset, list(self.member_oof.values())).fit()
         weights = np.ones(len(spec.models)) if every_member or top.weights is None else top.weights
         used = [member for member, weight in zip(spec.models, weights, strict=True) if weight]
-        blocks = {
-            member: self.shelf.blocks_of(member, spec.folds) for member in used if member not in self.project.external
-        }
+        external = [member for member in used if member in self.project.external]
+        blocks = {member: self.shelf.blocks_of(member, spec.folds) for member in used if member not in external}
         if compact and not problem.dataset.splitter.forward:
             blocks = {member: [self._on_all_rows(copies[0])] for member, copies in blocks.items()}
             self._runner.complete((block, self.project.learner(block.learner)) for (block,) in blocks.values())
@@ -106,7 +108,6 @@ class Assembly:
             for member, copies in blocks.items()
         }
         decision = self.yardstick.decision(self.oof) if problem.metric.needs == "labels" else Decision()
-        external = [member for member in used if member in self.project.external]
         return FittedStack(problem.schema, problem.dataset.task, list(spec.models), members, external, top, decision)
 
     def one_fold(self, stack: FittedStack) -> tuple[FittedStack, Array]:
@@ -131,15 +132,22 @@ class Assembly:
             "metric": project.own_metric,
         }
         kept = ("target", "task", "metric", "positive", "group", "order_by", "fold_column", "weight", "seed")
-        day_orders = {None: "", True: "-dmy", False: "-mdy"}
         recipe = {
             "stack": spec.to_json(),
             "compact": compact,
             "settings": {name: project.options[name] for name in kept},
-            "types": {column.name: column.kind + day_orders[column.day_first] for column in problem.schema.columns},
+            "types": {column.name: column.stated_type for column in problem.schema.columns},
             "identifiers": problem.schema.identifiers,
             "external": [name for name in project.external if name in learners],
         }
         rows = problem.dataset.rows
         sample = rows.take(np.linspace(0, len(rows) - 1, export.CHECKED_ROWS).astype(int))
         return Package(self.fit(compact), sample, recipe, own, {"metric": problem.metric.name, **scores})
+
+
+@contextmanager
+def reopened(folder: SearchFolder, trial: Trial) -> Iterator[Assembly]:
+    project = Project.open(folder)
+    shelf = project.shelf(folder.blocks)
+    with project.runner(folder) as runner, threadpool_limits(1):
+        yield Assembly(project, trial.spec, shelf, project.evaluator(shelf), runner)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from autostack.data.cells import parse_numbers
-from autostack.data.reading import PARQUET, WORKBOOKS, Table, read_chunks, read_table
+from autostack.data.reading import PARQUET, WORKBOOKS, read_chunks, read_table
+from autostack.data.table import Table
 from autostack.errors import InputError, log
 from autostack.files import replacing
-from autostack.learners.base import Array
+from autostack.learners.arrays import Array
 from autostack.stack.export import load
 from autostack.stack.fitted import FittedStack
 
@@ -21,11 +22,7 @@ if TYPE_CHECKING:
 
 def prediction_frame(stack: FittedStack, ids: pd.DataFrame, outputs: Array, proba: bool) -> pd.DataFrame:
     task = stack.task
-    answers = (
-        np.array(task.spellings, dtype=object)[stack.decision.labels(outputs)]
-        if task.classifies
-        else stack.answers(outputs)
-    )
+    answers = stack.answers(outputs, np.array(task.spellings, dtype=object))
     parts = [ids, pd.DataFrame({task.target: answers})]
     return pd.concat([*parts, pd.DataFrame(outputs, columns=task.column_names())] if proba else parts, axis=1)
 
@@ -61,10 +58,8 @@ def predict_file(export: Path, data: Path, out: Path, proba: bool, external: Map
         raise InputError("--proba needs a classifier, and this export predicts numbers. Leave it out.")
     # Predictions made elsewhere are aligned with the whole file.
     tables = [read_table(data)] if stack.external else read_chunks(data)
-    return write_frames(
-        (prediction_frame(stack, stack.schema.ids(table), stack.outputs(table, external), proba) for table in tables),
-        out,
-    )
+    frames = (prediction_frame(stack, stack.schema.ids(each), stack.outputs(each, external), proba) for each in tables)
+    return write_frames(frames, out)
 
 
 def predict_test(

@@ -11,14 +11,16 @@ from typing import Any
 import joblib
 import pandas as pd
 
-from autostack.data.dataset import Problem, prepare
 from autostack.data.external import check_alignment, read_predictions
-from autostack.data.metrics import METRICS, choose_metric
-from autostack.data.reading import Table
+from autostack.data.metric_choice import choose_metric
+from autostack.data.metrics import METRICS
+from autostack.data.problem import Problem, prepare
 from autostack.data.schema import Column, Schema
+from autostack.data.table import Table
 from autostack.errors import InputError
 from autostack.files import read_versioned, replacing, write_json
-from autostack.learners.base import Array, Learner
+from autostack.learners.arrays import Array
+from autostack.learners.base import Learner
 from autostack.learners.library import Library
 from autostack.learners.presets import PRESETS
 from autostack.oof import keys, pickling
@@ -54,11 +56,8 @@ class Project:
         problem = prepare(table, replace(settings, metric=own_metric or settings.metric), library.reads_table)
         data, external = problem.dataset, {}
         for name, source in settings.external.items():
-            if (
-                not (name.isascii() and name.replace("-", "_").isidentifier())
-                or name in PRESETS
-                or name in library.models.own
-            ):
+            plain = name.isascii() and name.replace("-", "_").isidentifier()
+            if not plain or name in PRESETS or name in library.models.own:
                 raise InputError(f"A member cannot be called {name!r}. Use letters and digits, and no learner's name.")
             external[name] = read_predictions(name, source, data.task, problem.ids, problem.table_rows)
             check_alignment(name, external[name], data.task, data.y)
@@ -105,7 +104,7 @@ class Project:
             "rows": len(data.y),
             "table_rows": problem.table_rows,
             "validation": data.splitter.kind,
-            "columns": {column.name: column.kind for column in problem.schema.columns},
+            "columns": problem.schema.kinds,
             "dropped": problem.schema.dropped,
             "leaks": problem.leaks,
             "learners": [*learners, *self.external],

@@ -35,16 +35,10 @@ def _needed_keys(root: Path) -> set[str]:
     needed = set()
     for path in search_paths(root):
         folder = SearchFolder(path)
-        try:
-            with search_lock(path).acquire(timeout=0):
-                winner, shelf = judge_of(folder).winner(folder.trials), Shelf(folder.blocks, {}, 0, False)
-                blocks = (
-                    [block for member in winner.spec.models for block in shelf.blocks_of(member, winner.spec.folds)]
-                    if winner
-                    else []
-                )
-        except Timeout:
-            blocks = folder.blocks
+        blocks = folder.blocks
+        with suppress(Timeout), search_lock(path).acquire(timeout=0):
+            winner, shelf = judge_of(folder).winner(folder.trials), Shelf(blocks, {}, 0, False)
+            blocks = shelf.blocks_in(winner.spec.models, winner.spec.folds) if winner else []
         needed |= {block.key for block in blocks}
     return needed
 

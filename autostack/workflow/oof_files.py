@@ -1,0 +1,74 @@
+"""A stack's OOF matrix, test matrix and submission, as files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autostack.data.folds import fold_numbers
+from autostack.data.reading import as_table
+from autostack.errors import InputError
+from autostack.learners.arrays import Array
+from autostack.search.store import SearchFolder
+from autostack.search.summary import chosen_trial
+from autostack.stack.fitted import FittedStack
+from autostack.workflow.assembly import reopened
+from autostack.workflow.predicting import prediction_frame, write_frames
+from autostack.workflow.project import Project
+
+
+def member_columns(stack_outputs: Mapping[str, Array], project: Project) -> pd.DataFrame:
+    """A column per member, or per member and class."""
+    task, columns = project.problem.dataset.task, dict[str, Array]()
+    for member, outputs in stack_outputs.items():
+        names = task.column_names(f"{member}.") if task.classifies else [member]
+        columns |= dict(zip(names, task.in_user_units(outputs).T, strict=True))
+    return pd.DataFrame(columns)
+
+
+def write_oof_files(
+    folder: SearchFolder, number: int | None, out: Path, suffix: str, test: Path | None, external: Mapping[str, Any]
+) -> list[Path]:
+    """The OOF matrix with fold numbers and, given test rows, their matrix and a submission."""
+    trial, frames = chosen_trial(folder, number), {}
+    with reopened(folder, trial) as assembly:
+        problem, data = assembly.project.problem, assembly.project.problem.dataset
+        y = (
+            np.array(data.task.spellings, dtype=object)[data.y]
+            if data.task.classifies
+            else data.task.in_user_units(data.y)
+        )
+        facts = pd.DataFrame({"fold": fold_numbers(data.splitter.plan(trial.spec.folds), len(y)), data.task.target: y})
+        members = member_columns(assembly.member_oof | {"stack": assembly.oof}, assembly.project)
+        frames[f"oof{suffix}"] = pd.concat([_identified(problem.ids), facts, members], axis=1)
+        if test is not None:
+            stack, table = assembly.fit(every_member=True), as_table(test)
+            rows, ids = stack.schema.conform(table), stack.schema.ids(table)
+            outputs = stack.member_outputs(rows) | stack.external_outputs(ids, external)
+            outputs = {name: outputs[name] for name in stack.names} | {"stack": stack.combine(rows, outputs)}
+            frames[f"test{suffix}"] = pd.concat([_identified(ids), member_columns(outputs, assembly.project)], axis=1)
+            frames["submission.csv"] = _submission(stack, ids, outputs["stack"], problem.metric.needs)
+    if test is not None and any((out / name).exists() and (out / name).samefile(test) for name in frames):
+        raise InputError(f"Writing to {out} would overwrite {test}. Choose another folder.")
+    for name, frame in frames.items():
+        write_frames([frame], out / name)
+    return [out / name for name in frames]
+
+
+def _identified(ids: pd.DataFrame) -> pd.DataFrame:
+    return ids.reset_index(drop=True) if len(ids.columns) else pd.DataFrame({"row": ids.index})
+
+
+def _submission(stack: FittedStack, ids: pd.DataFrame, outputs: Array, needs: str) -> pd.DataFrame:
+    """What the metric is computed from: labels or values, the positive class's probability, or every class's."""
+    task = stack.task
+    if needs != "probabilities":
+        return prediction_frame(stack, ids, outputs, proba=False)
+    scores = (
+        {task.target: outputs[:, task.positive]}
+        if task.width == 2
+        else dict(zip(task.spellings, outputs.T, strict=True))
+    )
+    return pd.concat([ids, pd.DataFrame(scores)], axis=1)

@@ -1,0 +1,18 @@
+"""The full report of a stored search."""
+
+from pathlib import Path
+
+from autostack.report.findings import gather
+from autostack.report.page import write_report
+from autostack.report.probing import probe
+from autostack.search.store import SearchFolder
+from autostack.search.summary import chosen_trial, summarise
+from autostack.workflow.assembly import reopened
+
+
+def write_full_report(folder: SearchFolder, out: Path, features: list[str]) -> None:
+    with reopened(folder, chosen_trial(folder)) as assembly:
+        findings = gather(summarise(folder), assembly.yardstick, assembly.member_oof, assembly.oof)
+        stack, unseen = assembly.one_fold(assembly.fit())
+        findings.importance, findings.regions = probe(stack, unseen, assembly.yardstick, assembly.member_oof, features)
+    write_report(findings, out)

@@ -1,0 +1,171 @@
+"""The API calls that timings.py measures, and the floors: the same jobs with no autostack in them.
+
+Each function does its imports and returns the call to time. `python timed_calls.py NAME` makes that call twice, in a
+folder that timings.py has prepared, and prints when the first ended and how long the second took.
+"""
+
+import itertools
+import json
+import pickle
+import sys
+import tempfile
+import time
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+
+def table(regression=False):
+    import pandas as pd
+
+    frame = pd.read_csv("train.csv")
+    return (frame.drop(columns="n5"), frame.n5) if regression else (frame.drop(columns="label"), frame.label)
+
+
+def libraries(*names):
+    """A floor: the table, the learners' libraries, and any others that the job cannot do without."""
+    for name in ("sklearn.ensemble", "lightgbm", *names):
+        import_module(name)
+    table()
+    return lambda: None
+
+
+def mlflow_store(runs):
+    """A floor: those libraries, and MLflow logging that many runs. The first call also makes the store."""
+    libraries("optuna", "matplotlib.figure")
+    from mlflow import MlflowClient
+
+    folder, numbers = Path(tempfile.mkdtemp(dir=".")).resolve(), itertools.count()
+
+    def log():
+        client = MlflowClient(f"sqlite:///{folder.as_posix()}/mlflow.db")
+        experiment = client.create_experiment(str(next(numbers)), folder.as_uri())
+        for _ in range(int(runs)):
+            run = client.create_run(experiment).info.run_id
+            client.log_metric(run, "score", 0.5)
+            client.log_dict(run, {}, "spec.json")
+            client.set_terminated(run)
+
+    return log
+
+
+def search(kind, trials):
+    """Each call is a new search, so the second finds every fit in the cache."""
+    import autostack
+
+    (X, y), numbers = table(regression=kind == "Regressor"), itertools.count()
+
+    def fit():
+        model = getattr(autostack, f"AutoStack{kind}")(int(trials), name=f"{kind}{next(numbers)}", verbose=False)
+        Path(f"{kind}.pickle").write_bytes(pickle.dumps(model.fit(X, y)))
+
+    return fit
+
+
+def fitted():
+    return pickle.loads(Path("Classifier.pickle").read_bytes())
+
+
+def method(name, rows=None):
+    return partial(getattr(fitted(), name), table()[0][: rows and int(rows)])
+
+
+def members_alone(rows=None):
+    """A floor: the winner's models, on rows that are typed already."""
+    from autostack.data.reading import as_table
+
+    stack = fitted().stack_
+    return partial(stack.member_outputs, stack.schema.conform(as_table(table()[0][: rows and int(rows)])))
+
+
+def export():
+    return partial(fitted().export, "exported", overwrite=True)
+
+
+def models_to_disk():
+    """A floor: MLflow saving the pickled models."""
+    from mlflow.pyfunc import save_model
+
+    stack = fitted().stack_
+
+    def save():
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            (data := Path(folder, "stack.pickle")).write_bytes(pickle.dumps(stack))
+            save_model(Path(folder, "model"), loader_module="pickle", data_path=data, pip_requirements=[])
+
+    return save
+
+
+def load():
+    import autostack
+
+    return partial(autostack.load, "exported")
+
+
+def models_from_disk():
+    """A floor: unpickling the models, and the first prediction, for which the boosters parse their trees."""
+    from autostack.oof import pickling
+
+    def read():
+        stack, rows = pickling.loads(Path("exported/stack.pickle.zst").read_bytes())
+        stack.member_outputs(rows)
+
+    return read
+
+
+def fixed_job(package, kind):
+    """`package` is autostack or, for the floor, sklearn."""
+    from sklearn import ensemble, linear_model
+
+    X, y = table(regression=kind == "Regressor")
+    X = X.select_dtypes("number").fillna(0)
+    linear = linear_model.Ridge() if kind == "Regressor" else linear_model.LogisticRegression()
+    members = [("boosting", getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=30)), ("linear", linear)]
+    if package == "sklearn":
+        return getattr(ensemble, f"Stacking{kind}")(members), X, y
+    return getattr(import_module(package), f"Stack{kind}")(members, refit=True), X, y
+
+
+def fixed_fit(package, kind):
+    stack, X, y = fixed_job(package, kind)
+    return partial(stack.fit, X, y)
+
+
+def fixed_predict(package, kind):
+    stack, X, y = fixed_job(package, kind)
+    return partial(stack.fit(X[:1_000], y[:1_000]).predict, X)
+
+
+def out_of_fold(package):
+    from sklearn.model_selection import cross_val_predict
+
+    stack, X, y = fixed_job("sklearn", "Classifier")
+    function = cross_val_predict if package == "sklearn" else import_module(package).out_of_fold
+    return partial(function, stack.estimators[0][1], X, y, method="predict_proba")
+
+
+def decision_regions(package):
+    stack, X, y = fixed_job(package, "Classifier")
+    X = X.iloc[:, :2]
+    stack.fit(X[:1_000], y[:1_000])
+    if package != "sklearn":
+        return lambda: import_module(package).plot_decision_regions(stack, X, y).savefig("regions.png")
+    from matplotlib.figure import Figure
+    from sklearn.inspection import DecisionBoundaryDisplay
+
+    def draw():
+        figure = Figure((11, 4))
+        for axes, model in zip(figure.subplots(1, 3), [*stack.estimators_, stack], strict=True):
+            DecisionBoundaryDisplay.from_estimator(model, X, grid_resolution=70, response_method="predict", ax=axes)
+            axes.scatter(*X[:300].to_numpy().T)
+        figure.savefig("regions.png")
+
+    return draw
+
+
+if __name__ == "__main__":
+    call = globals()[sys.argv[1]](*sys.argv[2:])
+    call()
+    ended, start = time.time(), time.perf_counter()
+    call()
+    Path("timed.json").write_text(json.dumps([ended, time.perf_counter() - start]))
