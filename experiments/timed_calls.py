@@ -83,15 +83,17 @@ def export():
 
 
 def models_to_disk():
-    """A floor: MLflow saving the pickled models."""
+    """A floor: MLflow saving the pickled models and the code that reads them."""
     from mlflow.pyfunc import save_model
 
-    stack = fitted().stack_
+    stack, code = fitted().stack_, import_module("autostack").__path__
 
     def save():
         with tempfile.TemporaryDirectory(dir=".") as folder:
             (data := Path(folder, "stack.pickle")).write_bytes(pickle.dumps(stack))
-            save_model(Path(folder, "model"), loader_module="pickle", data_path=data, pip_requirements=[])
+            save_model(
+                Path(folder, "model"), loader_module="pickle", data_path=data, code_paths=code, pip_requirements=[]
+            )
 
     return save
 

@@ -28,6 +28,7 @@ from autostack.tracking.location import ENVIRONMENT
 from autostack.tracking.ui import answers, free_port
 
 TABLES = {"small": (1_000, 10, 20), "large": (40_000, 30, 10)}  # rows, columns, trials
+STORE = "mlflow.store.tracking.sqlalchemy_store"
 CORES = psutil.cpu_count()
 
 
@@ -69,6 +70,12 @@ class Bench:
         psutil.wait_procs([*processes, server], 2)
         return result
 
+    def search_floor(self, trials, cold, warm):
+        """Every search starts a process for MLflow, so the imports count when it is warm too."""
+        new_store, logging, _ = self.call("mlflow_store", trials)
+        started = self.imports("optuna", "matplotlib.figure", STORE)[0]
+        return seconds(new_store + cold["fits"], started + logging + warm["trials"])
+
     def learners(self, name):
         """The learners' own seconds, as the search recorded them, with the fits spread over the cores."""
         search = SearchFolder.find(name, self.folder / "mlruns")
@@ -98,8 +105,7 @@ def api_searches(bench, trials):
     for kind in ("Classifier", "Regressor"):
         timed = bench.call("search", kind, trials)
         first, second = bench.learners(f"{kind}0"), bench.learners(f"{kind}1")
-        learners = seconds(first["fits"], second["trials"])
-        yield f"`AutoStack{kind}.fit`", timed, bench.call("mlflow_store", trials) + learners
+        yield f"`AutoStack{kind}.fit`", timed, bench.search_floor(trials, first, second)
 
 
 def api(bench):
@@ -125,11 +131,9 @@ def commands(bench, rows, trials):
     command, imports = bench.command, bench.imports
     search = ["search", "train.csv", "--target", "label", "--trials", trials, "--name"]
     timed = command(*search, "cold", then=[*search, "warm"])
-    own, (new_store, logging, peak) = bench.learners("cold"), bench.call("mlflow_store", trials)
-    started = imports("optuna", "matplotlib.figure", "mlflow")[0]
-    floor = np.array([new_store + own["fits"], started + logging + bench.learners("warm")["trials"], peak])
-    yield "`search`", timed, floor
-    yield "`search`, already finished", command(*search, "warm"), imports("optuna", "mlflow")
+    own = bench.learners("cold")
+    yield "`search`", timed, bench.search_floor(trials, own, bench.learners("warm"))
+    yield "`search`, already finished", command(*search, "warm"), imports("optuna", STORE)
     light = command("-c", "import sklearn, pandas", program=[sys.executable])
     for words in ("--help", "show", "cache"):
         yield f"`{words}`", command(words), light
@@ -138,13 +142,10 @@ def commands(bench, rows, trials):
     yield "`export --compact`", timed, imports("mlflow.pyfunc") + seconds(own["compact"], 0)
     timed = command("refit", "model", "train.csv", "--out", "refitted", "--overwrite")
     yield "`refit`", timed, imports("mlflow.pyfunc") + seconds(own["refit"])
-    yield "`sync`", command("sync"), imports("mlflow")
+    yield "`sync`", command("sync"), imports(STORE)
     store = ["--backend-store-uri", "sqlite:///mlruns/mlflow.db", "--workers", "1"]
-    yield (
-        "`ui`, until it answers",
-        bench.server(*AUTOSTACK, "ui"),
-        bench.server(sys.executable, "-m", "mlflow", "server", *store),
-    )
+    bare = bench.server(sys.executable, "-m", "mlflow", "server", *store)
+    yield "`ui`, until it answers", bench.server(*AUTOSTACK, "ui"), bare
 
     predicting = bench.call("members_alone")[1]  # the API's winner is the command's: the same data and seed
     yield "`predict`", command("predict", "model", "train.csv", "--out", "out.csv"), imports() + seconds(predicting)

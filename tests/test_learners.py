@@ -76,6 +76,24 @@ def test_held_out_labels_do_not_reach_their_own_predictions(name):
     np.testing.assert_array_equal(first.predictions, second.predictions)
 
 
+@pytest.mark.parametrize("classifies", [True, False])
+def test_a_wide_table_is_screened_inside_each_fold(classifies):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(200, 1_500))).add_prefix("x")
+    noise = random.normal(size=200)
+
+    def error_over_guessing(y):
+        data = problem(X.assign(y=y > 0 if classifies else y), "y").dataset
+        learner, plan = Library.parse([], []).learners(data)["linear_screened"], data.splitter.plan(3)
+        oof = out_of_fold_rows([fit_fold(learner, Fold(data, split))[0] for split in plan], plan, 200)
+        guess = np.tile(data.task.as_columns(data.y).mean(axis=0), (200, 1))
+        return data.task.errors(data.y, oof).mean() / data.task.errors(data.y, guess).mean()
+
+    assert error_over_guessing(2 * X.x7 - 2 * X.x900 + 0.3 * noise) < 0.5
+    assert error_over_guessing(noise) > 1
+    assert "linear_screened" not in Library.parse([], []).learners(problem(table("binary"), "churn").dataset)
+
+
 def awkward_tables():
     X, y = numbers(40)
     words = [f"{'fine' if value > 0 else 'poor'} day number {row} here" for row, value in enumerate(y)]

@@ -106,7 +106,7 @@ def test_an_accent_after_the_first_block_sets_the_encoding(monkeypatch):
         ("utf-16", ["é", "北"]),
         ("utf-16", ["plain", "words"]),
         ("cp1252", ["5 €", "free"]),
-        ("cp1252", ["à", "café"]),
+        ("cp1252", ["café", "tea"]),
         ("gb18030", ["男", "女"]),
         ("cp1252", ["München", "Düsseldorf"]),
         ("cp1252", ["£5 voucher", "20 °C"]),

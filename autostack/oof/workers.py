@@ -106,8 +106,9 @@ def _import_path() -> list[str]:
 
 
 def collect_rarely() -> None:
-    """For our own processes: by default, garbage collection takes a fifth of the libraries' import time."""
-    gc.set_threshold(100_000, 20)
+    """For our own processes: collecting among the libraries' many objects would slow both start and exit."""
+    gc.set_threshold(200_000, 20)
+    atexit.register(gc.freeze)
 
 
 def serve(preload: tuple[str, ...]) -> None:

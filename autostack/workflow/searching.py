@@ -1,5 +1,6 @@
 """Running a search, from the table to the summary run."""
 
+import math
 from contextlib import ExitStack
 
 import numpy as np
@@ -48,7 +49,9 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         stack.enter_context(autologging_paused())
         stack.enter_context(threadpool_limits(1))
         folder = stack.enter_context(claimed(project, settings, caller, list(learners)))
-        tracker = Tracker(folder, chosen_uri(settings.tracking_uri), REPORTING) if caller.tracked else None
+        finished = folder.facts.get("summarised", 0) >= (settings.trials or math.inf)
+        preload = [] if finished else [REPORTING]
+        tracker = Tracker(folder, chosen_uri(settings.tracking_uri), *preload) if caller.tracked else None
         if tracker:
             stack.callback(tracker.close, grace=1.0)
         runner = stack.enter_context(project.runner(folder, settings.jobs, settings.cluster))
