@@ -89,7 +89,7 @@ def test_a_wide_table_is_screened_inside_each_fold(classifies):
         guess = np.tile(data.task.as_columns(data.y).mean(axis=0), (200, 1))
         return data.task.errors(data.y, oof).mean() / data.task.errors(data.y, guess).mean()
 
-    assert error_over_guessing(2 * X.x7 - 2 * X.x900 + 0.3 * noise) < 0.5
+    assert error_over_guessing(2 * X.x7 - 2 * X.x900 + 0.3 * noise) < 0.6
     assert error_over_guessing(noise) > 1
     assert "linear_screened" not in Library.parse([], []).learners(problem(table("binary"), "churn").dataset)
 

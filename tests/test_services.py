@@ -54,7 +54,7 @@ def postgres():
     debian = os.pathsep.join(glob.glob("/usr/lib/postgresql/*/bin"))  # which keeps them off the PATH
     if not (initdb := shutil.which("initdb") or shutil.which("initdb", path=debian)):
         pytest.skip("needs PostgreSQL's server programs")
-    programs = Path(initdb).parent
+    programs = Path(initdb).resolve().parent
     user = {"user": "postgres"} if hasattr(os, "geteuid") and os.geteuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:
