@@ -72,6 +72,15 @@ def test_target_encoding_does_not_see_a_rows_own_group():
     assert correlation(group="patient") == pytest.approx(0, abs=1e-6)
 
 
+def test_many_crowded_levels_of_noise_tell_nothing_about_a_training_row():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": [f"s{row % 200}" for row in range(20_000)], "y": random.normal(size=20_000)})
+    data = problem(frame, "y").dataset
+    fold = Fold(data, data.splitter.plan(5)[0])
+    # A mean that included the row itself would correlate by 1/sqrt(80), or 0.11.
+    assert abs(np.corrcoef(fold.encodings.training(("large_means",))[:, 0], fold.training.y)[0, 1]) < 0.03
+
+
 @pytest.mark.parametrize("levels", [2, 4])
 def test_later_targets_never_change_earlier_predictions(levels):
     X, y = numbers(400)

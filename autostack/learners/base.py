@@ -67,6 +67,7 @@ class Learner:
     cost: Callable[[Shape], float] = lambda shape: 1e-4 * shape.rows  # nominal seconds for one fit
     promise: float = 1.0  # its likely worth to a stack, before any result is in
     most_rows: int | None = None  # it trains on a sample past this
+    best_rows: int | None = None  # its promise fades past this, as it does past `most_rows`
     least_columns: int = 0  # on fewer numeric columns it is used only when named
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model

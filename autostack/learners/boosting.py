@@ -13,6 +13,7 @@ from autostack.learners.arrays import Array, softmax
 from autostack.learners.base import Lesson
 
 MOST_ROUNDS = 3_000
+FEW_LEAVES = 5  # presets with no more are there for their small trees, and keep them on any table
 TREE_COLUMNS = 200  # the most that one tree looks at
 _TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
 
@@ -20,6 +21,11 @@ _TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_co
 def learning_rate(lesson: Lesson, rate: float) -> float:
     """Presets suit some thousands of rows; on more, longer steps reach the same loss sooner."""
     return min(0.3, rate * max(1.0, len(lesson.y) / 10_000) ** 0.35)
+
+
+def _tree_growth(lesson: Lesson) -> float:
+    """How many times more leaves a long table bears."""
+    return max(1.0, len(lesson.y) / 20_000) ** 0.4
 
 
 def _most_rounds(lesson: Lesson) -> int:
@@ -88,6 +94,7 @@ def _booster(lesson: Lesson, params: dict[str, Any], start: Array | None = None)
         "bagging_freq": 1,
         "min_data_in_bin": 1,
         "max_bin": _bins(lesson),
+        "bin_construct_sample_cnt": 50_000,
         "min_data_per_group": 20,
         "max_delta_step": 4.0,
         **params,
@@ -114,6 +121,8 @@ def _stored(booster: Any, lesson: Lesson) -> LightGBM:
 
 def fit_lightgbm(lesson: Lesson, rate: float, **params: Any) -> LightGBM:
     rate, monitor = learning_rate(lesson, rate), lesson.monitor
+    if params["num_leaves"] > FEW_LEAVES:
+        params["num_leaves"] = round(params["num_leaves"] * _tree_growth(lesson))
     booster = _booster(lesson, {"learning_rate": rate, **params})
     if monitor.x is not None:
         held = booster.train_set.create_valid(monitor.x, np.zeros(len(monitor.x)), params=booster.params)
@@ -181,6 +190,7 @@ def fit_xgboost(lesson: Lesson, rate: float, **params: Any) -> XGBoost:
     params |= _class_count(lesson, "num_class") | {
         "objective": _objective(lesson, "binary:logistic", "multi:softprob", "reg:squarederror", "reg:absoluteerror"),
         "eta": rate,
+        "max_depth": params["max_depth"] + round(np.log2(_tree_growth(lesson))),
         "nthread": 1,
         "seed": lesson.seed,
         "verbosity": 0,

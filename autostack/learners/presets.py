@@ -118,11 +118,12 @@ def _presets() -> Iterator[Learner]:
     """After the name and the view come the promise and, where presets of a family differ in it, the effort."""
     extra, bagged = {"extra_trees": True}, {"bagging_fraction": 0.8}
     yield _lightgbm("lightgbm", NATIVE, 1.3, 1.0, 0.06, 24, 10, 0.5, **bagged)
-    yield _lightgbm("lightgbm_shallow", ORDINAL, 1.5, 0.6, 0.08, 5, 5, 0.4, **bagged)
-    yield _lightgbm("lightgbm_cautious", GENERATED, 3.0, 0.6, 0.1, 6, 3, 0.15, lambda_l2=3.0, **bagged, **extra)
-    yield _lightgbm("lightgbm_generated", GENERATED, 2.5, 0.7, 0.05, 16, 10, 0.3, **bagged)
+    yield replace(_lightgbm("lightgbm_shallow", ORDINAL, 1.5, 0.6, 0.08, 5, 5, 0.4, **bagged), best_rows=30_000)
+    cautious = _lightgbm("lightgbm_cautious", GENERATED, 3.0, 0.6, 0.1, 6, 3, 0.15, lambda_l2=3.0, **bagged, **extra)
+    yield replace(cautious, best_rows=30_000)
+    yield replace(_lightgbm("lightgbm_generated", GENERATED, 2.5, 0.7, 0.05, 16, 10, 0.3, **bagged), best_rows=100_000)
     yield _lightgbm("lightgbm_generated_extra", GENERATED, 1.0, 0.9, 0.05, 32, 5, 0.4, **extra)
-    yield _lightgbm("lightgbm_stumps", ORDINAL, 0.6, 0.4, 0.15, 3, 10, 0.5)
+    yield replace(_lightgbm("lightgbm_stumps", ORDINAL, 0.6, 0.4, 0.15, 3, 10, 0.5), best_rows=30_000)
     yield _lightgbm("lightgbm_extra", ORDINAL, 0.4, 1.3, 0.06, 32, 3, 0.6, **extra)
     yield _lightgbm("lightgbm_deep", NATIVE, 0.4, 2.5, 0.03, 96, 5, 0.4, **bagged)
     leaves = {"linear_tree": True, "linear_lambda": 10.0}

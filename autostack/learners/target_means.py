@@ -8,9 +8,10 @@ import pandas as pd
 from autostack.data.schema import Rows
 from autostack.learners.arrays import Array, in_batches
 from autostack.learners.base import Lesson
+from autostack.learners.encoders import MOST_LEVELS
 
 SMOOTHING = 5.0
-CROWDED = 40  # with this many rows a level, a row's own target barely moves its mean
+CROWDED = 40  # with this many rows in each of a few levels, rows' own targets add next to nothing to the means
 
 
 def _hashes(values: Array, pairs: Array, numbers: Array) -> Array:
@@ -36,7 +37,7 @@ class TargetMeans:
 
 
 def fit_target_means(lesson: Lesson, pairs: Array, counts: bool, outputs: int = 3) -> tuple[TargetMeans, Array]:
-    """The encoder, and the training rows' encoding. Sparse levels are encoded from inner splits only."""
+    """The encoder, and the training rows' encoding. Many or sparse levels are encoded from inner splits only."""
     weights, splits = lesson.row_weights, lesson.splitter.inner_plan()
     keys, tables, encodings = [], [], []
     for number, pair in enumerate(pairs):
@@ -55,7 +56,7 @@ def fit_target_means(lesson: Lesson, pairs: Array, counts: bool, outputs: int = 
 
         table = means(slice(None))
         encoding = table[codes]
-        if np.median(np.bincount(codes)) < CROWDED and len(levels) > 8:
+        if len(levels) > (MOST_LEVELS if np.median(np.bincount(codes)) >= CROWDED else 8):
             encoding = np.zeros_like(encoding)
             for train, held in splits:
                 encoding[held] = means(train)[codes[held]]

@@ -111,7 +111,7 @@ class Planner:
             kin = sorted(other for other in tried if self._learners[other].family == learner.family)
             earned = sum(shares.get(other, 0) if other in judged else 0.1 for other in kin)
             gain = learner.promise * ((0.12 + 2 * earned) / len(kin) ** 0.7 if kin else 1)
-            gain *= min(1, (learner.most_rows or math.inf) / self._costs.rows) ** 0.5  # it sees only a sample
+            gain *= min(1, (learner.best_rows or learner.most_rows or math.inf) / self._costs.rows) ** 0.5
             if f"{name}_log" in self._learners or learner.log_target:
                 for_log = sum(shares.get(other, 0) for other in sorted(logged)) if logged else 0.7
                 gain *= 0.15 + (for_log if learner.log_target else 1 - for_log)
