@@ -74,10 +74,9 @@ class Splitter:
         count = len(self.strata)
         if count <= most:
             return np.arange(count)
-        order = (
-            np.argsort(self.keys, kind="stable") if self.forward and self.keys is not None else self._shuffled(count)
-        )
-        return np.sort(order[-most:])
+        if self.forward and self.keys is not None:
+            return np.sort(np.argsort(self.keys, kind="stable")[-most:])
+        return np.sort(self._shuffled(count)[-most:])
 
     def units(self) -> np.ndarray:
         """What is resampled together: a row, a group or a stretch of time."""

@@ -46,9 +46,9 @@ class Choice:
                 continue
             if isinstance(item, str):
                 item = (item.rpartition(":")[2], import_object(item))
-            name, estimator = (
-                item if isinstance(item, tuple) else (getattr(item, "__name__", type(item).__name__), item)
-            )
+            elif not isinstance(item, tuple):
+                item = (getattr(item, "__name__", type(item).__name__), item)
+            name, estimator = item
             if isinstance(estimator, type) or (callable(estimator) and not hasattr(estimator, "fit")):
                 estimator = estimator()
             name = re.sub(r"[^A-Za-z0-9_]+", "_", str(name))[:60]

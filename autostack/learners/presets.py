@@ -51,11 +51,8 @@ def _lightgbm(
 
 def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effort: float, **params: Any) -> Learner:
     def cost(shape: Shape) -> float:
-        return (
-            0.05
-            + effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * shape.outputs**0.2
-            + 2e-5 * shape.held
-        )
+        growing = effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * shape.outputs**0.2
+        return 0.05 + growing + 2e-5 * shape.held
 
     return Learner(name, family, fit_forest, view, params, cost, promise, most_rows=50_000)
 
@@ -155,9 +152,7 @@ def _presets() -> Iterator[Learner]:
     yield Learner("knn", "knn", fit_neighbours, RANGED, {"count": 16}, _neighbours_cost, 0.15, 20_000, random=False)
     yield _linear("linear", ("scaled", "one_hot", "large_means", "words"), 0.5, 1.0)
     yield _linear("linear_additive", CURVES, 0.5, 2.0)
-    yield Learner(
-        "naive_bayes", "naive_bayes", fit_naive_bayes, NARROW, {}, _linear_cost(0.3), 0.04, 200_000, random=False
-    )
+    yield replace(_linear("naive_bayes", NARROW, 0.04, 0.3), family="naive_bayes", build=fit_naive_bayes)
 
     yield _screened(_lightgbm("lightgbm_screened", SCREENED, 1.5, 1.0, 0.06, 12, 5, 0.4, **bagged, **extra))
     yield _screened(_process("gaussian_process_screened", SCREENED, 2.0, prior=1))

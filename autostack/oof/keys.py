@@ -108,8 +108,4 @@ def _users_code(value: Any) -> Any:
         return [value.__bases__, {name: item for name, item in members.items() if isinstance(item, followed)}]
     used = [value.__globals__.get(name) for name in value.__code__.co_names]
     used += [cell.cell_contents for cell in value.__closure__ or ()]
-    return [
-        value.__code__,
-        value.__defaults__,
-        [item for item in used if isinstance(item, (*followed, np.ndarray))],
-    ]
+    return [value.__code__, value.__defaults__, [item for item in used if isinstance(item, (*followed, np.ndarray))]]

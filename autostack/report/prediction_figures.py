@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from autostack.data.metrics import ranked_counts
 from autostack.report.findings import Findings
-from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, short
+from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, label_cell, short
 
 MOST_CLASSES = 12
 
@@ -18,23 +18,14 @@ def _commonest(found: Findings, most: int) -> list[int]:
 def confusion(found: Findings) -> Figure:
     shown, width = _commonest(found, MOST_CLASSES), found.task.width
     counts = np.bincount(found.y * width + found.labels, minlength=width**2).reshape(width, width)
-    shares, counts = (
-        table[np.ix_(shown, shown)] for table in (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), counts)
-    )
+    totals, counts = counts.sum(axis=1, keepdims=True)[shown], counts[np.ix_(shown, shown)]
+    shares = counts / totals
     names = [short(found.task.spellings[label], 14) for label in shown]
     long = max(map(len, names)) * len(names) > 30
     figure, axes = canvas(4.2, left=1.6 if max(map(len, names)) > 3 else 0.8, bottom=1.3 if long else 0.55, top=0.1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for row, column in zip(*np.nonzero(counts), strict=True):
-        axes.text(
-            column,
-            row,
-            counts[row, column],
-            ha="center",
-            va="center",
-            fontsize=8,
-            color="white" if shares[row, column] > 0.55 else INK,
-        )
+        label_cell(axes, row, column, str(counts[row, column]), dark=shares[row, column] > 0.55)
     axes.set_xticks(range(len(names)), names, **({"rotation": 45, "ha": "right"} if long else {}))
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted", ylabel="actual" + " (commonest classes)" * (width > len(shown)))

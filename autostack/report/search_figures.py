@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from autostack.learners.arrays import Array
 from autostack.learners.metas import MIDDLE_LEVEL
 from autostack.report.findings import MOST_MEMBERS
-from autostack.report.style import BLUE, GREY, INK, ORANGE, canvas, short
+from autostack.report.style import BLUE, GREY, INK, ORANGE, canvas, label_cell, short
 from autostack.report.wording import number, used_members
 from autostack.search.summary import best_so_far, ranked_trials
 
@@ -74,11 +74,8 @@ def _trial_scatter(summary: Summary, measure: str, title: str) -> tuple[Figure, 
 
 def score_over_time(summary: Summary) -> Figure:
     figure, axes = _trial_scatter(summary, "elapsed", "seconds of search")
-    axes.step(
-        *zip(*((trial["metrics"]["elapsed"], score) for trial, score in best_so_far(summary)), strict=True),
-        where="post",
-        color=BLUE,
-    )
+    curve = np.array([(trial["metrics"]["elapsed"], score) for trial, score in best_so_far(summary)])
+    axes.step(*curve.T, where="post", color=BLUE)
     return figure
 
 
@@ -91,12 +88,8 @@ def choices(summary: Summary) -> Figure:
     values: dict[str, list[Any]] = {
         name: [trial[name] for trial in trials] for name in ("meta", "folds", "passthrough", "levels")
     }
-    values["members"] = [
-        next(
-            text for most, text in ((2, "1-2"), (5, "3-5"), (9, "6-9"), (np.inf, "≥10")) if len(trial["models"]) <= most
-        )
-        for trial in trials
-    ]
+    sizes = np.digitize([len(trial["models"]) for trial in trials], [3, 6, 10])
+    values["members"] = [("1-2", "3-5", "6-9", "≥10")[size] for size in sizes]
     widths = {
         "width_ratios": [len(set(column)) * (1.9 if name == "meta" else 1) + 0.5 for name, column in values.items()],
         "wspace": 0.08,
@@ -143,15 +136,7 @@ def error_correlation(correlation: Array) -> Figure:
     axes.imshow(correlation, cmap="Blues", vmin=lowest, vmax=1, aspect="auto", interpolation="none")
     for (row, column), value in np.ndenumerate(correlation):
         if column < row:
-            axes.text(
-                column,
-                row,
-                f"{value:.2f}",
-                ha="center",
-                va="center",
-                fontsize=8,
-                color="white" if value > 0.6 + 0.4 * lowest else INK,
-            )
+            label_cell(axes, row, column, f"{value:.2f}", dark=value > 0.6 + 0.4 * lowest)
     for set_ticks in (axes.set_xticks, axes.set_yticks):
         set_ticks(range(len(correlation)), range(1, len(correlation) + 1))
     axes.set_xlabel("member, as numbered in the figure of scores")

@@ -38,6 +38,10 @@ def canvas(
     return figure, figure.subplots(gridspec_kw=margins | grid.pop("gridspec_kw", {}), **grid)
 
 
+def label_cell(axes: Any, row: int, column: int, text: str, dark: bool) -> None:
+    axes.text(column, row, text, ha="center", va="center", fontsize=8, color="white" if dark else INK)
+
+
 def class_colours(count: int) -> list[Any]:
     palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20"]
     return [palette(number % palette.N) for number in range(count)]

@@ -71,6 +71,11 @@ def redacted(text: str, uri: str | None) -> str:
     return text
 
 
+def failure(error: Exception, uri: str | None) -> str:
+    """An error of MLflow's on one line, without credentials."""
+    return redacted(" ".join(str(error).split()), uri)[:300]
+
+
 def follow_move(root: Path) -> None:
     """MLflow stores absolute artifact locations, so a moved or copied mlruns/ needs them rewritten."""
     here = artifact_root(root)

@@ -176,4 +176,4 @@ def send(path: Path, search_id: str, uri: str | None, summary: bool) -> int:
         return len(runs.folder.trials)
     except Exception as error:
         _runs.cache_clear()
-        raise SearchError(location.redacted(" ".join(str(error).split()), uri)) from None
+        raise SearchError(location.failure(error, uri)) from None

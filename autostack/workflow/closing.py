@@ -73,7 +73,8 @@ def closing_seconds(test: Table | None, tracker: Tracker | None, cores: int) -> 
     """How long it will take to assemble a winner, predict the test rows, and log the summary run."""
 
     def seconds(winner: Trial) -> float:
-        size, total = winner.metrics["size_mb"], 0.1 + 0.01 * winner.metrics["size_mb"]
+        size = winner.metrics["size_mb"]
+        total = 0.1 + 0.01 * size
         if test:
             per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
             total += len(test.frame) * per_row + 0.03 * size

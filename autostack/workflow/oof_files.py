@@ -35,12 +35,9 @@ def write_oof_files(
     trial, frames = chosen_trial(folder, number), {}
     with reopened(folder, trial) as assembly:
         problem, data = assembly.project.problem, assembly.project.problem.dataset
-        y = (
-            np.array(data.task.spellings, dtype=object)[data.y]
-            if data.task.classifies
-            else data.task.in_user_units(data.y)
-        )
-        facts = pd.DataFrame({"fold": fold_numbers(data.splitter.plan(trial.spec.folds), len(y)), data.task.target: y})
+        task = data.task
+        y = np.array(task.spellings, dtype=object)[data.y] if task.classifies else task.in_user_units(data.y)
+        facts = pd.DataFrame({"fold": fold_numbers(data.splitter.plan(trial.spec.folds), len(y)), task.target: y})
         members = member_columns(assembly.member_oof | {"stack": assembly.oof}, assembly.project)
         frames[f"oof{suffix}"] = pd.concat([_identified(problem.ids), facts, members], axis=1)
         if test is not None:
@@ -66,9 +63,6 @@ def _submission(stack: FittedStack, ids: pd.DataFrame, outputs: Array, needs: st
     task = stack.task
     if needs != "probabilities":
         return prediction_frame(stack, ids, outputs, proba=False)
-    scores = (
-        {task.target: outputs[:, task.positive]}
-        if task.width == 2
-        else dict(zip(task.spellings, outputs.T, strict=True))
-    )
-    return pd.concat([ids, pd.DataFrame(scores)], axis=1)
+    if task.width == 2:
+        return pd.concat([ids, pd.DataFrame({task.target: outputs[:, task.positive]})], axis=1)
+    return pd.concat([ids, pd.DataFrame(outputs, columns=task.spellings)], axis=1)

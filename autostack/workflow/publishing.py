@@ -29,8 +29,7 @@ def _synced(folder: SearchFolder, uri: str | None) -> Iterator[tuple[Runs, str |
             runs = Runs(folder.path, uri)
             yield runs, None if running else runs.send_summary()
     except Exception as error:
-        reason = location.redacted(" ".join(str(error).split()), uri)[:300]
-        raise SearchError(f"MLflow could not be updated: {reason}") from None
+        raise SearchError(f"MLflow could not be updated: {location.failure(error, uri)}") from None
 
 
 def sync(folder: SearchFolder, uri: str | None) -> str:
