@@ -142,7 +142,7 @@ def commands(bench, rows, trials):
     yield "`export --compact`", timed, imports("mlflow.pyfunc") + seconds(own["compact"], 0)
     timed = command("refit", "model", "train.csv", "--out", "refitted", "--overwrite")
     yield "`refit`", timed, imports("mlflow.pyfunc") + seconds(own["refit"])
-    yield "`sync`", command("sync"), imports(STORE)
+    yield "`sync`", command("sync"), command("-c", f"import {STORE}", program=[sys.executable])
     store = ["--backend-store-uri", "sqlite:///mlruns/mlflow.db", "--workers", "1"]
     bare = bench.server(sys.executable, "-m", "mlflow", "server", *store)
     yield "`ui`, until it answers", bench.server(*AUTOSTACK, "ui"), bare

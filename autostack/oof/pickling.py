@@ -65,8 +65,9 @@ class _TrustedTypesOnly(pickle.Unpickler):
         )
 
 
-def dumps(value: Any) -> bytes:
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(cloudpickle.dumps(value, protocol=5))
+def dumps(value: Any, all_cores: bool = False) -> bytes:
+    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True, threads=-1 if all_cores else 0)
+    return compressor.compress(cloudpickle.dumps(value, protocol=5))
 
 
 def loads(data: bytes, trust: bool = True) -> Any:

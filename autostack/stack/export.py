@@ -33,7 +33,7 @@ def write_export(
     versions: dict[str, str],
 ) -> None:
     folder.mkdir(parents=True)
-    (folder / STACK).write_bytes(pickling.dumps((stack, sample)))
+    (folder / STACK).write_bytes(pickling.dumps((stack, sample), all_cores=True))
     write_json(folder / RECIPE, {"format": FORMAT, **recipe})
     manifest = {
         "format": FORMAT,
