@@ -69,7 +69,9 @@ def test_own_learners_meta_learner_and_metric():
     )
     assert (model.best_spec_["meta"], model.summary_["metric"]) == ("mine", "median_absolute_error")
     assert "ridge" in model.best_spec_["models"]
-    assert model.best_score_ == pytest.approx(median_absolute_error(y, model.oof_predictions_))
+    assert model.best_score_ == pytest.approx(
+        median_absolute_error(y, model.oof_predictions_, sample_weight=np.ones(200))
+    )
     np.testing.assert_array_equal(autostack.load(model.export("model")).predict(X), model.predict(X))
 
 

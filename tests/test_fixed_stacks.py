@@ -62,9 +62,11 @@ def test_agrees_with_scikit_learn(load, passthrough):
 
 def test_agrees_with_mlxtend():
     X, y = load_iris(return_X_y=True)
-    theirs = StackingCVClassifier([member for _, member in MEMBERS], LogisticRegression(), use_probas=True, cv=CV).fit(
-        X, y
-    )
+    theirs = StackingCVClassifier([member for _, member in MEMBERS], LogisticRegression(), use_probas=True, cv=CV)
+    try:
+        theirs.fit(X, y)
+    except TypeError as error:
+        pytest.skip(f"this mlxtend does not run on this scikit-learn: {error}")
     ours = StackClassifier(MEMBERS, cv=CV, refit=True).fit(X, y)
     assert ours.oof_predictions_.shape == (150, 6)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-8)

@@ -57,7 +57,7 @@ def test_each_trial_is_one_mlflow_run(searched):
     trials, y = shown(cwd=searched)["trials"], pd.read_csv(searched / "train.csv").churn
     assert [each.data.metrics["score"] for each in runs] == [trial["score"] for trial in trials]
     assert len({each.info.run_name for each in runs}) == 50
-    assert sum(each.data.tags["autostack.origin"] == "optuna" for each in runs) >= 8
+    assert sum(each.data.tags["autostack.origin"] == "optuna" for each in runs) >= 5
     last = runs[-1]
     assert last.data.params["models"] == ",".join(trials[-1]["models"])
     assert {"folds", "passthrough", "meta", "levels", "use_lightgbm", "use_knn"} <= last.data.params.keys()

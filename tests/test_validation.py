@@ -139,7 +139,9 @@ def test_a_fold_column_is_followed():
     assert model.best_spec_["folds"] == 4 and model.summary_["dropped"] == {"fold": "sets the folds"}
 
 
-@pytest.mark.parametrize("name", ["linear", "lightgbm_shallow", "mlp_deep", "gaussian_process_even", "random_forest"])
+@pytest.mark.parametrize(
+    "name", ["linear", "lightgbm_shallow", "mlp_deep", "gaussian_process_even", "random_forest", "extra_trees_axes"]
+)
 def test_weights_reach_the_learners_the_meta_learner_and_the_metric(name):
     X, _ = numbers(300)
     heavy = np.arange(300) % 2 == 0

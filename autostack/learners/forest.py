@@ -53,6 +53,8 @@ def fit_forest(lesson: Lesson, extra: bool, trees: int = 100, share: float | str
         "min_samples_leaf": max(leaf, len(lesson.y) // 4_000),
         "random_state": lesson.seed,
     }
+    if lesson.weights is not None:  # or a row of next to no weight would still get a leaf of its own
+        options["min_weight_fraction_leaf"] = 0.5 / len(lesson.y)
     if task.classifies:
         kind = ensemble.ExtraTreesClassifier if extra else ensemble.RandomForestClassifier
         options["criterion"] = "entropy"
