@@ -1,12 +1,13 @@
 """The API calls that timings.py measures, and the floors: the same jobs with no autostack in them.
 
-Each function does its imports and returns the call to time. `python timed_calls.py NAME` makes that call twice, in a
-folder that timings.py has prepared, and prints when the first ended and how long the second took.
+Each function does its imports and returns the call to time. `python timed_calls.py NAME` repeats that call, in a
+folder that timings.py has prepared, and saves when the first ended and how long a later one takes.
 """
 
 import itertools
 import json
 import pickle
+import statistics
 import sys
 import tempfile
 import time
@@ -168,6 +169,9 @@ def decision_regions(package):
 if __name__ == "__main__":
     call = globals()[sys.argv[1]](*sys.argv[2:])
     call()
-    ended, start = time.time(), time.perf_counter()
-    call()
-    Path("timed.json").write_text(json.dumps([ended, time.perf_counter() - start]))
+    ended, warm = time.time(), []
+    while sum(warm) < 0.3:  # one call of a few milliseconds is mostly noise
+        start = time.perf_counter()
+        call()
+        warm.append(time.perf_counter() - start)
+    Path("timed.json").write_text(json.dumps([ended, statistics.median(warm)]))

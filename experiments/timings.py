@@ -40,7 +40,7 @@ class Bench:
         self.call = cache(self._call)
 
     def _call(self, *words):
-        """Cold runs from the process's start to the end of the first call. Warm is the second call alone."""
+        """Cold runs from the process's start to the end of the first call. Warm is a later call alone."""
         run = measured([sys.executable, HERE.resolve() / "timed_calls.py", *words], self.folder)
         ended, warm = json.loads((self.folder / "timed.json").read_text())
         return np.array([ended - run["started_at"], warm, run["peak_mb"]])

@@ -134,6 +134,16 @@ def test_the_compact_forest_predicts_as_scikit_learns():
     np.testing.assert_allclose(fit_forest(taught, extra=True).predict(new), oracle.predict_proba(new), atol=1e-3)
 
 
+def test_a_forest_of_many_classes_stays_small():
+    random = np.random.default_rng(0)
+    y = random.integers(400, size=8_000)
+    x = (y[:, None] + random.normal(0, 5, (len(y), 2))).astype(np.float32)
+    taught = Lesson(x, y, None, Task("multiclass", labels=list(range(400))), Splitter(y))
+    forest = fit_forest(taught, extra=True, trees=5)
+    assert (forest.jumps < 0).sum() <= 5 * 200
+    assert np.abs(forest.predict(x[:200]).argmax(axis=1) - y[:200]).mean() < 6
+
+
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_stored_support_vectors_predict_as_libsvm(classes):
     taught, new = lesson(classes)

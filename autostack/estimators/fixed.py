@@ -85,9 +85,10 @@ class _Stack(TransformerMixin, BaseEstimator):
         if listed or (getattr(X, "ndim", 2) == 1 and X.dtype.kind in "OU"):
             return X  # documents, for members that vectorise them
         X = checked_rows(self, X, reset, sparse=True)
-        if not reset and hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+        names = list(getattr(self, "feature_names_in_", ()))
+        if not reset and names and hasattr(X, "columns") and list(X.columns) != names:
             table = as_table(X)
-            return X[[table.require(name) for name in self.feature_names_in_]]
+            return X[[table.require(name) for name in names]]
         return X
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -8,6 +8,9 @@ import numpy as np
 from autostack.learners.arrays import Array, in_batches, padded
 from autostack.learners.base import Lesson
 
+# A tree's size, however long the table. A leaf holds a value for each class.
+MOST_LEAVES, MOST_LEAF_VALUES = 4_000, 80_000
+
 
 @dataclass
 class Forest:
@@ -49,8 +52,7 @@ def fit_forest(lesson: Lesson, extra: bool, trees: int = 100, share: float | str
     options: dict[str, Any] = {
         "n_estimators": trees,
         "max_features": share if lesson.x.shape[1] < 200 else "sqrt",
-        # Caps a tree at some thousands of leaves, however long the table.
-        "min_samples_leaf": max(leaf, len(lesson.y) // 4_000),
+        "min_samples_leaf": max(leaf, len(lesson.y) // min(MOST_LEAVES, MOST_LEAF_VALUES // task.width)),
         "random_state": lesson.seed,
     }
     if lesson.weights is not None:  # or a row of next to no weight would still get a leaf of its own

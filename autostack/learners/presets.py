@@ -51,7 +51,9 @@ def _lightgbm(
 
 def _forest(name: str, family: str, view: tuple[str, ...], promise: float, effort: float, **params: Any) -> Learner:
     def cost(shape: Shape) -> float:
-        growing = effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * shape.outputs**0.2
+        # A random forest weighs every class at every threshold.
+        classes = max(shape.outputs**0.2, 0 if params["extra"] else shape.outputs / 7)
+        growing = effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * classes
         return 0.05 + growing + 2e-5 * shape.held
 
     return Learner(name, family, fit_forest, view, params, cost, promise, most_rows=50_000)
