@@ -170,7 +170,7 @@ if __name__ == "__main__":
     call = globals()[sys.argv[1]](*sys.argv[2:])
     call()
     ended, warm = time.time(), []
-    while sum(warm) < 0.3:  # one call of a few milliseconds is mostly noise
+    while not warm or time.time() - ended < 0.3:  # one call of a few milliseconds is mostly noise
         start = time.perf_counter()
         call()
         warm.append(time.perf_counter() - start)
