@@ -117,7 +117,10 @@ def background(*command, port=None, env=None, **options):
             wait_for(lambda: answers(port))
         yield process
     finally:
+        members = [process]
         with suppress(psutil.Error):
-            for member in [*process.children(recursive=True), process]:
+            members += process.children(recursive=True)
+        for member in members:
+            with suppress(psutil.Error):  # one that has just ended must not spare the rest
                 member.kill()
         process.communicate()
