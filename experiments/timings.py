@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from autostack.search.store import SearchFolder
 from autostack.search.summary import chosen_trial
 from autostack.stack.spec import split_member
 from autostack.tracking.location import ENVIRONMENT
-from autostack.tracking.ui import answers, free_port
+from autostack.tracking.ui import answers, free_port, kill_with_children
 
 TABLES = {"small": (1_000, 10, 20), "large": (40_000, 30, 10)}  # rows, columns, trials
 STORE = "mlflow.store.tracking.sqlalchemy_store"
@@ -63,11 +62,8 @@ class Bench:
         server = psutil.Popen([*command, "--port", str(port)], cwd=self.folder, **quiet)
         while not answers(port) and server.poll() is None:
             time.sleep(0.05)
-        result, processes = (time.perf_counter() - start, memory(server) / 1e6), server.children(recursive=True)
-        for process in [*processes, server]:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs([*processes, server], 2)
+        result = time.perf_counter() - start, memory(server) / 1e6
+        psutil.wait_procs(kill_with_children(server), 2)
         return result
 
     def search_floor(self, trials, cold, warm):

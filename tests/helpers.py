@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from autostack import AutoStackClassifier, AutoStackRegressor
 from autostack.data.problem import prepare
 from autostack.data.reading import as_table
 from autostack.settings import Settings
-from autostack.tracking.ui import answers
+from autostack.tracking.ui import answers, kill_with_children
 
 COMMAND = [sys.executable, "-m", "autostack"]
 MLFLOW = [sys.executable, "-m", "mlflow"]
@@ -117,10 +117,5 @@ def background(*command, port=None, env=None, **options):
             wait_for(lambda: answers(port))
         yield process
     finally:
-        members = [process]
-        with suppress(psutil.Error):
-            members += process.children(recursive=True)
-        for member in members:
-            with suppress(psutil.Error):  # one that has just ended must not spare the rest
-                member.kill()
+        kill_with_children(process)
         process.communicate()

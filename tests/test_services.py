@@ -9,6 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import (
     COMMAND,
@@ -23,6 +24,8 @@ from helpers import (
     trial_runs,
     wait_for,
 )
+
+from autostack.tracking.ui import kill_with_children
 
 SEARCH = ["search", "train.csv", "--target", "churn"]
 
@@ -107,3 +110,15 @@ def test_the_printed_address_lands_on_the_trials(searched):
         page.keyboard.press("Enter")
         three = sum(trial["folds"] == 3 for trial in shown(cwd=searched)["trials"])
         expect(page.get_by_text(f"{three} matching run")).to_be_visible(timeout=20_000)
+
+
+def test_a_child_that_has_just_ended_spares_no_other_process():
+    class ListsAnEndedChild(psutil.Popen):
+        def children(self, recursive):
+            return [ended]
+
+    ended = psutil.Popen([sys.executable, "-c", ""])
+    ended.wait()
+    parent = ListsAnEndedChild([sys.executable, "-c", "import time; time.sleep(20)"])
+    kill_with_children(parent)
+    assert parent.wait() != 0

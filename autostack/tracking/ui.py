@@ -66,6 +66,14 @@ def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen
             time.sleep(0.1)
         yield server
     finally:
-        with suppress(psutil.Error):
-            for process in [*server.children(recursive=True), server]:
-                process.kill()
+        kill_with_children(server)
+
+
+def kill_with_children(parent: psutil.Process) -> list[psutil.Process]:
+    processes = [parent]
+    with suppress(psutil.Error):
+        processes += parent.children(recursive=True)
+    for process in processes:
+        with suppress(psutil.Error):  # one that has just ended must not spare the rest
+            process.kill()
+    return processes
