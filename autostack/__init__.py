@@ -1,17 +1,17 @@
 """Find the best stacked ensemble for a table."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from autostack.errors import InputError
 from autostack.version import __version__
 
+TYPE_CHECKING = False  # importing typing would delay the command's Ctrl-C handler
 if TYPE_CHECKING:
+    from typing import Any
+
+    from autostack.errors import InputError
     from autostack.estimators.auto import AutoStackClassifier, AutoStackRegressor
     from autostack.estimators.crossfit import out_of_fold
     from autostack.estimators.fixed import StackClassifier, StackRegressor
+    from autostack.export.folder import load
     from autostack.report.regions import plot_decision_regions
-    from autostack.stack.export import load
 
 __all__ = [
     "AutoStackClassifier",
@@ -33,13 +33,16 @@ _HOMES = {
     "StackRegressor": "estimators.fixed",
     "out_of_fold": "estimators.crossfit",
     "plot_decision_regions": "report.regions",
-    "load": "stack.export",
+    "load": "export.folder",
+    "InputError": "errors",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'autostack' has no attribute {name!r}")
+    from importlib import import_module
+
     return getattr(import_module(f"autostack.{_HOMES[name]}"), name)
 
 

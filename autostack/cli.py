@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from autostack.errors import InputError, SearchError, log
-from autostack.settings import Settings, flag, pairs, read_config
+from autostack.errors import InputError, SearchError, flag, log, name_options_as_flags
+from autostack.options import OPTIONS
+from autostack.settings import Settings, pairs, read_config
 from autostack.version import __version__
 
 if TYPE_CHECKING:
@@ -24,26 +25,26 @@ if TYPE_CHECKING:
 
 STARTED = time.monotonic() - time.process_time()  # so far the process has done nothing but compute
 PATH = click.Path(path_type=Path)
+_KINDS: dict[str, dict[str, Any]] = {"trial": {"type": int}, "features": {"nargs": 2}, "test": {"type": PATH}}
+_KINDS |= {setting.name: {"multiple": True} for setting in fields(Settings) if setting.metadata["many"]}
 
-name_option = click.option("--name", metavar="NAME", help="The search [the latest].")
-trial_option = click.option("--trial", type=int, metavar="N", help="The trial [the winner].")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an earlier export in that folder.")
-trust_option = click.option("--trust", is_flag=True, help="Load your own estimators' code from the export.")
-tracking_option = click.option("--tracking-uri", metavar="URI", help="The MLflow store or server [mlruns/].")
+search_option = click.option("--name", metavar="NAME", help="The search. [default: the latest]")
 
 
-def external_option(name: str, text: str) -> Callable[[Any], Any]:
-    return click.option(
-        flag(name), metavar="NAME=FILE", multiple=True, help=text, callback=lambda _, __, words: pairs(name, words)
-    )
+def options(*names: str) -> Callable[[Any], Any]:
+    """The named options, with the help that Python's docstrings share."""
 
+    def add(command: Any) -> Any:
+        for name in reversed(names):
+            known, kind = OPTIONS[name], dict[str, Any](_KINDS.get(name, {}))
+            kind |= {"metavar": known.metavar} if known.metavar else {"is_flag": True}
+            if known.python == "dict":
+                kind |= {"multiple": True, "callback": lambda _, given, words: pairs(given.name, words)}
+            repeatable = " Repeatable." * (known.python in ("dict", "list of str"))
+            command = click.option(flag(name), help=known._replace(text=known.text + repeatable).help, **kind)(command)
+        return command
 
-def search_options(command: Any) -> Any:
-    for option in reversed(fields(Settings)):
-        facts = option.metadata
-        add = click.option(flag(option.name), metavar=facts["metavar"], help=facts["help"], multiple=facts["many"])
-        command = add(command)
-    return command
+    return add
 
 
 @cache
@@ -59,16 +60,17 @@ def _console(stderr: bool) -> "Console":
 
 
 def _folder(name: str | None) -> "SearchFolder":
-    from autostack.search.store import SearchFolder
+    from autostack.search.store import find_search
+    from autostack.workflow.opening import open_search
 
-    return SearchFolder.find(name)
+    return open_search(find_search(name))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__)
 def commands() -> None:
     """Find the best stacked ensemble for a table."""
-    from autostack.oof.workers import collect_rarely
+    from autostack.execution.workers import collect_rarely
 
     collect_rarely()
     _console(stderr=True)
@@ -77,22 +79,22 @@ def commands() -> None:
 @commands.command()
 @click.argument("data", type=PATH, required=False)
 @click.option("--config", type=PATH, metavar="FILE", help="A TOML file of these options; the command line wins.")
-@search_options
+@options(*(setting.name for setting in fields(Settings)))
 def search(data: Path | None, config: Path | None, **given: Any) -> None:
     """Search for the best stack. Without DATA, run on scikit-learn's digits."""
-    from autostack.oof.workers import core_count, spares
+    from autostack.execution.workers import core_count, spares
 
-    options = read_config(config) if config else {}
-    options |= {name: value for name, value in given.items() if value not in (None, ())}
-    stated = options.pop("data", None)
-    data, settings = data or stated, Settings(**options)
+    chosen = read_config(config) if config else {}
+    chosen |= {name: value for name, value in given.items() if value not in (None, (), {})}
+    stated = chosen.pop("data", None)
+    data, settings = data or stated, Settings(**chosen)
     if not settings.cluster:
         spares.start(min(core_count(settings.jobs), 4))  # they load the learners while the table is read
 
     from autostack.data.reading import as_table
     from autostack.report.terminal import SearchProgress, print_summary
     from autostack.search.store import ROOT
-    from autostack.workflow.claiming import Caller
+    from autostack.workflow.locking import Caller
     from autostack.workflow.searching import run_search
 
     progress = SearchProgress(_console(stderr=True))
@@ -105,7 +107,7 @@ def search(data: Path | None, config: Path | None, **given: Any) -> None:
         settings.target = "target"
     caller = Caller(ROOT, data.name.partition(".")[0] if data else "digits", STARTED, progress)
     try:
-        summary = run_search(as_table(data or load_digits(as_frame=True).frame), settings, caller).summary
+        summary = run_search(as_table(data or load_digits(as_frame=True).frame, settings.sep), settings, caller).summary
     except KeyboardInterrupt:
         progress.say(
             "Interrupted. Finished trials are kept: `autostack show` lists them, and the same command carries on."
@@ -117,7 +119,7 @@ def search(data: Path | None, config: Path | None, **given: Any) -> None:
 
 
 @commands.command()
-@name_option
+@search_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with every trial.")
 def show(name: str | None, as_json: bool) -> None:
     """Print a search's leaderboard and its estimate for new rows."""
@@ -132,9 +134,9 @@ def show(name: str | None, as_json: bool) -> None:
 
 
 @commands.command()
-@name_option
+@search_option
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="The port [the first free from 5000].")
-@tracking_option
+@options("tracking_uri")
 def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
     """Compare a search's trials in the MLflow UI."""
     from autostack.tracking import location
@@ -153,9 +155,9 @@ def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
 
 
 @commands.command()
-@name_option
+@search_option
 @click.option("--out", type=PATH, metavar="FILE.html", help="The page to write [NAME.html].")
-@click.option("--features", nargs=2, metavar="COL COL", help="The axes of the decision regions [the leading two].")
+@options("features")
 def report(name: str | None, out: Path | None, features: tuple[str, str] | None) -> None:
     """Write one HTML page on why the best stack won."""
     from autostack.workflow.publishing import attach_report
@@ -169,13 +171,11 @@ def report(name: str | None, out: Path | None, features: tuple[str, str] | None)
 
 
 @commands.command()
-@name_option
-@trial_option
+@search_option
+@options("trial")
 @click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write.")
-@click.option("--compact", is_flag=True, help="Refit each member once: several times smaller and faster.")
-@click.option("--register", metavar="NAME", help="Also add it to MLflow's model registry.")
-@overwrite_option
-@tracking_option
+@options("compact", "register", "overwrite")
+@options("tracking_uri")
 def export(
     name: str | None,
     trial: int | None,
@@ -206,54 +206,60 @@ def export(
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="A .csv, .tsv or .parquet file.")
-@click.option("--proba", is_flag=True, help="Add a probability column per class.")
-@external_option("external", "Predictions for DATA of a member made elsewhere.")
-@trust_option
-def predict(folder: Path, data: Path, out: Path, proba: bool, external: dict[str, str], trust: bool) -> None:
+@options("proba", "external", "sep", "trust")
+def predict(
+    folder: Path, data: Path, out: Path, proba: bool, external: dict[str, str], sep: str | None, trust: bool
+) -> None:
     """Predict the rows of DATA with an export."""
     from autostack.workflow.predicting import predict_file
 
-    click.echo(f"Wrote {predict_file(folder, data, out, proba, external, trust):,} predictions to {out}")
+    click.echo(f"Wrote {predict_file(folder, data, out, proba, external, trust, sep):,} predictions to {out}")
 
 
 @commands.command()
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, metavar="DIR2", required=True, help="The new export.")
-@external_option("external", "OOF predictions for DATA of a member made elsewhere.")
-@overwrite_option
-@trust_option
-def refit(folder: Path, data: Path, out: Path, external: dict[str, str], overwrite: bool, trust: bool) -> None:
+@options("external", "sep", "overwrite", "trust")
+def refit(
+    folder: Path, data: Path, out: Path, external: dict[str, str], sep: str | None, overwrite: bool, trust: bool
+) -> None:
     """Train an export's recipe on DATA, with no search."""
     from autostack.report.wording import number
     from autostack.workflow.exporting import refit as refit_export
 
-    trial = refit_export(folder, data, out, external, overwrite, trust)
+    trial = refit_export(folder, data, out, external, overwrite, trust, sep)
     click.echo(f"Refitted {trial.spec.describe()} to {out}; cross-validated score {number(trial.score)}")
 
 
 @commands.command()
-@name_option
-@trial_option
+@search_option
+@options("trial")
 @click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write to.")
 @click.option("--test", type=PATH, metavar="FILE", help="Also write these rows' matrix and submission.csv.")
 @click.option(
     "--format", "kind", type=click.Choice(["parquet", "csv"]), default="parquet", help="Of the matrices [parquet]."
 )
-@external_option("external_test", "Predictions for --test of a member made elsewhere.")
+@options("external_test", "sep")
 def oof(
-    name: str | None, trial: int | None, out: Path, test: Path | None, kind: str, external_test: dict[str, str]
+    name: str | None,
+    trial: int | None,
+    out: Path,
+    test: Path | None,
+    kind: str,
+    external_test: dict[str, str],
+    sep: str | None,
 ) -> None:
     """Write a stack's OOF matrix, test matrix and submission."""
     from autostack.workflow.oof_files import write_oof_files
 
-    for path in write_oof_files(_folder(name), trial, out, f".{kind}", test, external_test):
+    for path in write_oof_files(_folder(name), trial, out, f".{kind}", test, external_test, sep):
         click.echo(f"Wrote {path}")
 
 
 @commands.command()
-@name_option
-@tracking_option
+@search_option
+@options("tracking_uri")
 def sync(name: str | None, tracking_uri: str | None) -> None:
     """Send MLflow any of a search's runs that it lacks."""
     from autostack.tracking.location import chosen_uri
@@ -268,11 +274,11 @@ def sync(name: str | None, tracking_uri: str | None) -> None:
 def cache_command(clean: bool) -> None:
     """Show the size of the fit cache, or clean it."""
     from autostack.search.store import ROOT
-    from autostack.workflow import upkeep
+    from autostack.workflow import cache_cleanup
 
     if clean:
-        click.echo(f"Freed {upkeep.trim_cache(ROOT, 0) / 1e6:,.1f} MB")
-    sizes = upkeep.block_sizes(ROOT)
+        click.echo(f"Freed {cache_cleanup.trim_cache(ROOT, 0) / 1e6:,.1f} MB")
+    sizes = cache_cleanup.block_sizes(ROOT)
     click.echo(f"{ROOT / 'cache'} holds {len(sizes):,} blocks in {sum(sizes.values()) / 1e6:,.1f} MB")
 
 
@@ -284,15 +290,34 @@ def _fail(message: str, status: int) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupted = False
+
+    def interrupt(*_: Any) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    name_options_as_flags()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt)
+        _run()
+    except BaseException:
+        if not interrupted:
+            raise
+    if interrupted:  # a library that is being imported may turn the interrupt into any error, or swallow it
+        sys.exit(130)
+
+
+def _run() -> None:
     try:
         commands(standalone_mode=False, prog_name="autostack")
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
-    except (click.Abort, KeyboardInterrupt):
-        sys.exit(130)
+    except click.Abort as abort:  # click's name for Ctrl-C, and for a file that ends too soon
+        raise abort.__cause__ or abort from None
     except InputError as error:
         _fail(str(error), 2)
     except SearchError as error:

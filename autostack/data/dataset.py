@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autostack.data.folds import Splitter
-from autostack.data.schema import Rows
+from autostack.data.rows import Rows
 from autostack.data.task import Task
+from autostack.storage import stored
 
 
+@stored("dataset")
 @dataclass(frozen=True)
 class Dataset:
     """All that a fold fit may see."""

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autostack.data.cells import category_key, parse_numbers
+from autostack.data.cells import category_key
+from autostack.data.numbers import read_numbers
 from autostack.data.reading import as_table
 from autostack.data.table import Table
 from autostack.data.task import Task
@@ -30,7 +31,7 @@ def read_predictions(name: str, source: Any, task: Task, ids: pd.DataFrame, tabl
             columns = [column for column in columns if column != table.find(task.target)]
     if not (len(columns) == task.width or (len(columns) == 1 and task.width == 2)):
         raise InputError(f"Member {name!r} has the columns {listed(columns)}. Name them {listed(task.column_names())}.")
-    values = np.column_stack([parse_numbers(table.frame[column], table.decimal)[0] for column in columns])[positions]
+    values = np.column_stack([read_numbers(table.frame[column], table)[0] for column in columns])[positions]
     if not np.isfinite(values).all():
         raise InputError(f"Member {name!r} has {(~np.isfinite(values)).sum():,} blank or unreadable predictions.")
     if not task.classifies:
@@ -54,7 +55,7 @@ def _positions(name: str, table: Table, ids: pd.DataFrame, table_rows: int) -> n
                 raise InputError(f"Member {name!r} has no row for {column} {listed(wanted[positions < 0], 3)}.")
             return positions
     if found := table.find("row"):
-        numbers = pd.Index(parse_numbers(table.frame[found])[0])
+        numbers = pd.Index(read_numbers(table.frame[found], table)[0])
         if numbers.is_unique and ((positions := numbers.get_indexer(ids.index)) >= 0).all():
             return positions
     if len(table.frame) != table_rows:

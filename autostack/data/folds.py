@@ -1,14 +1,15 @@
 """Which rows train and which are held out. One splitter serves every level and every inner split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from autostack.errors import InputError
+from autostack.errors import InputError, option
+from autostack.storage import stored
 
-YARDSTICK_FOLDS = 5
+SCORING_FOLDS = 5
 # Forward in time, each level predicts from a later point than the one below, whatever the fold count.
 # So every trial's last level is scored on the same rows: the later half.
 FORWARD_STARTS = (0.25, 0.34, 0.42)
@@ -23,6 +24,7 @@ class Split(NamedTuple):
 FoldPlan = list[Split]
 
 
+@stored("splitter")
 @dataclass(frozen=True)
 class Splitter:
     strata: np.ndarray  # the target; folds get even shares of its sorted values
@@ -46,7 +48,9 @@ class Splitter:
             unit = {"grouped": "2 groups", "forward": "4 points in time", "given": "2 folds"}.get(self.kind, "2 rows")
             raise InputError(f"Validation needs at least {unit}; the table has fewer.")
         if self.kind == "given" and self.most_folds() > 50:
-            raise InputError(f"The fold column has {self.most_folds():,} values; the limit is 50. Try --group.")
+            raise InputError(
+                f"The fold column has {self.most_folds():,} values; the limit is 50. Try {option('group')}."
+            )
 
     def plan(self, folds: int, level: int = 0) -> FoldPlan:
         if self.forward:
@@ -57,13 +61,14 @@ class Splitter:
         ]
         return [split for split in splits if len(split.train)]
 
-    def yardstick(self) -> FoldPlan:
+    def scoring_plan(self) -> FoldPlan:
         """The one plan that scores every trial's meta-learner."""
-        return self._forward(YARDSTICK_FOLDS, FORWARD_SCORED_FROM) if self.forward else self.plan(YARDSTICK_FOLDS)
+        return self._forward(SCORING_FOLDS, FORWARD_SCORED_FROM) if self.forward else self.plan(SCORING_FOLDS)
 
     def inner_plan(self) -> FoldPlan:
         """For encoders that learn from the target: rows outside every held-out part get no encoding."""
-        return self._forward(10, 0.05) if self.forward else self.plan(5)
+        plan = self._forward(10, 0.05) if self.forward else self.plan(5)
+        return plan or Splitter(self.strata, seed=self.seed).plan(5)  # one fold, group or time is all there is
 
     def latest(self) -> FoldPlan:
         """One forward split, to find a stopping round without seeing the rows to predict."""
@@ -119,6 +124,19 @@ class Splitter:
         keys = self.keys
         splits = [Split(np.flatnonzero(keys < a), np.flatnonzero((keys >= a) & (keys < b))) for a, b in pairwise(edges)]
         return [split for split in splits if len(split.held)]
+
+
+@dataclass(frozen=True)
+class FixedSplits(Splitter):
+    """The splits of a scikit-learn `cv`, whatever fold count is asked for."""
+
+    splits: FoldPlan = field(default_factory=list)
+
+    def plan(self, folds: int, level: int = 0) -> FoldPlan:
+        return self.splits
+
+    def take(self, rows: np.ndarray) -> Splitter:
+        return Splitter(self.strata[rows])
 
 
 def fold_numbers(plan: FoldPlan, rows: int) -> np.ndarray:

@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from autostack.data.schema import Rows, Schema
-from autostack.data.task import Task
-from autostack.errors import log
+from autostack.data.dataset import Dataset
+from autostack.data.schema import Schema
+from autostack.errors import log, option
 
 MOST_ROWS = 4_000
 UNEXPLAINED = {True: 0.08, False: 0.02}  # the share of squared error left, by whether the task classifies
 
 
-def leaking_columns(schema: Schema, rows: Rows, task: Task, y: np.ndarray) -> list[str]:
+def leaking_columns(schema: Schema, data: Dataset) -> list[str]:
     """Columns whose value alone predicts the target: each row is guessed from its neighbours in that column."""
+    rows, task, picked = data.rows, data.task, np.random.default_rng(0).permutation(len(data.y))
+    if data.splitter.kind == "grouped":  # any column that marks the group would seem to
+        picked = picked[np.sort(np.unique(data.splitter.units()[picked], return_index=True)[1])]
+    y = data.y[picked := picked[:MOST_ROWS]]
     if len(y) < 40:
         return []
-    picked = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
-    y = y[picked]
     shares = np.bincount(y) / len(y) if task.classifies else None
     by_chance = 2 * y.var() if shares is None else 1 - shares @ shares
     names = [column.name for column in schema.columns for _ in range(column.width)]
@@ -29,6 +31,6 @@ def leaking_columns(schema: Schema, rows: Rows, task: Task, y: np.ndarray) -> li
     for name in (distinct := list(dict.fromkeys(leaks)))[:5]:
         log.warning(
             f"POSSIBLE LEAK: {name!r} alone all but gives {task.target!r} away. "
-            f"If it is not known at prediction time, add --drop {name!r}."
+            f"If it is not known at prediction time, add {option('drop', name)}."
         )
     return distinct

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from autostack.data.task import Task
-from autostack.errors import unknown
 
 Array = np.ndarray
 
@@ -22,6 +21,7 @@ class Metric:
     maximise: bool = False
     loss: str = "squared"
     log_target: bool = False
+    takes_weights: bool = True
 
     @property
     def sign(self) -> int:
@@ -103,6 +103,7 @@ def _mcc(task: Task, y: Array, labels: Array, weights: Array) -> Array:
 
 
 def _quadratic_kappa(task: Task, y: Array, labels: Array, weights: Array) -> Array:
+    y, labels = task.class_ranks[y], task.class_ranks[labels]
     by_chance = _mean(y**2 + labels**2, weights) - 2 * _mean(y, weights) * _mean(labels, weights)
     return 1 - _mean((y - labels) ** 2, weights) / by_chance
 
@@ -163,11 +164,6 @@ _ALIASES = {
 
 
 def builtin_metric(wanted: Any) -> Metric | None:
-    """None when no metric is named, or the user's own is."""
-    if not isinstance(wanted, str) or ":" in wanted:
-        return None
-    name = wanted.strip().lower().replace("-", "_").replace(" ", "_")
-    name = _ALIASES.get(name, name)
-    if name not in METRICS:
-        raise unknown("metric", wanted, METRICS)
-    return METRICS[name]
+    """None unless `wanted` is one of these metrics' names."""
+    name = wanted.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(wanted, str) else ""
+    return METRICS.get(_ALIASES.get(name, name))

@@ -1,10 +1,6 @@
 """Files and frames to tables. Cells of a text file stay text until the schema types them."""
 
-import csv
-import io
 import itertools
-import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,168 +8,144 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import get_handle
+import pyarrow as pa
 
-from autostack.data.cells import TEXT, decimal_mark, text_lengths
+from autostack import settings
+from autostack.data import delimited, layout
+from autostack.data.cells import TEXT, as_text
+from autostack.data.layout import HEAD_ROWS, Row
+from autostack.data.numbers import decimal_mark
 from autostack.data.table import Table, check_size, distinct_names
-from autostack.errors import InputError, cause
-from autostack.settings import MAX_CELL_CHARACTERS
+from autostack.errors import InputError, cause, log, option
 
 CHUNK_CELLS = 2_000_000
-SAMPLE_BYTES = 1 << 20
-HEAD_ROWS = 200
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 
 
-def as_table(source: Any) -> Table:
-    """A table from a path, a pandas or Polars frame, an Arrow table, records or an array."""
+def as_table(source: Any, sep: str | None = None) -> Table:
+    """A table from a path, a pandas or Polars frame, an Arrow table, records, one record or an array."""
     if isinstance(source, Table):
         return source
     if isinstance(source, str | Path):
-        return read_table(Path(source))
+        return read_table(Path(source), sep)
     if hasattr(source, "to_pandas"):
-        source = source.to_pandas()
+        source = _from_arrow(source.to_arrow() if hasattr(source, "to_arrow") else source)
+    if isinstance(source, dict):
+        source = pd.DataFrame(source) if any(np.ndim(cells) for cells in source.values()) else [source]
     if isinstance(source, list) and source and isinstance(source[0], dict):
-        source = pd.DataFrame(source)
-    if not isinstance(source, pd.DataFrame):
+        source = pd.DataFrame(source, dtype=object).infer_objects()
+    if is_array := not isinstance(source, pd.DataFrame):
         array = np.asarray(source, dtype=object if isinstance(source, list | tuple) else None)
         if array.ndim != 2:
             raise InputError(f"Expected a table of rows and columns, got {array.ndim} dimension(s). Reshape your data.")
         source = pd.DataFrame(array).infer_objects()
     given = source.columns.tolist()
     if given == list(range(len(given))):
-        return Table(source.set_axis([f"x{number}" for number in given], axis=1), named=False)
+        return Table(source.set_axis([f"x{number}" for number in given], axis=1), named=False, is_array=is_array)
     names = distinct_names(given)
     return Table(source if names == given else source.set_axis(names, axis=1))
 
 
-def read_table(path: Path) -> Table:
+def _from_arrow(table: Any) -> pd.DataFrame:
+    """Whole numbers beside a blank stay whole, since a float would round a 64-bit identifier."""
+    if not isinstance(table, pa.Table | pa.RecordBatch):
+        return table.to_pandas()
+    return table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
+
+
+def read_table(path: Path, sep: str | None = None) -> Table:
     chunks, rows = [], 0
-    for chunk in read_chunks(path):
+    for chunk in read_chunks(path, sep):
         chunks.append(chunk)
         rows += len(chunk.frame)
         check_size(rows, chunk.frame.shape[1])
     return replace(chunks[0], frame=pd.concat([chunk.frame for chunk in chunks], ignore_index=True))
 
 
-def read_chunks(path: Path) -> Iterator[Table]:
+def read_chunks(path: Path, sep: str | None = None) -> Iterator[Table]:
     """The file as one or more tables of bounded size."""
     if not path.is_file():
         raise InputError(f"{path} is a folder; give a file." if path.is_dir() else f"There is no file {path}.")
-    suffix = path.suffix.lower()
-    reader = _parquet_chunks if suffix in PARQUET else _workbook_chunks if suffix in WORKBOOKS else _text_chunks
-    rows = 0
+    suffix, rows, day_orders = path.suffix.lower(), 0, dict[str, str]()
+    chunks = _parquet(path) if suffix in PARQUET else _workbook(path) if suffix in WORKBOOKS else _text(path, sep)
     try:
-        for chunk in reader(path):
+        for chunk in chunks:
             rows += len(chunk.frame)
             if len(chunk.frame):
-                yield chunk
+                yield replace(chunk, day_orders=day_orders)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # every format's library has its own exceptions for a broken file
-        raise InputError(f"Cannot read {path} as a table ({cause(error)}). Save it again as CSV or Parquet.") from error
+        raise InputError(
+            f"Cannot read {path} as a table ({cause(error)}). Save it again as UTF-8 CSV or Parquet."
+        ) from error
     if not rows:
         raise InputError(f"{path} has no rows. It needs a header and at least one row below it.")
 
 
-def _parquet_chunks(path: Path) -> Iterator[Table]:
+def _parquet(path: Path) -> Iterator[Table]:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(path) as file:
+        check_size(0, len(file.schema_arrow))
         for batch in file.iter_batches(max(1, CHUNK_CELLS // len(file.schema_arrow))):
-            frame = batch.to_pandas()
+            frame = _from_arrow(batch)
             yield as_table(frame.reset_index(drop=frame.index.names == [None]))
 
 
-def _workbook_chunks(path: Path) -> Iterator[Table]:
-    grid = pd.read_excel(path, engine="calamine", header=None, dtype=str, na_filter=False).astype(TEXT)
-    if len(grid):
-        head = grid.head(HEAD_ROWS).to_numpy().tolist()
-        start = _header_row(head)
-        yield Table(_body(grid.iloc[start + 1 :], head[start], path), typed=False)
+def _workbook(path: Path) -> Iterator[Table]:
+    grid = pd.read_excel(path, engine="calamine", header=None, dtype=object, na_filter=False)
+    yield from _sheet(([as_text(cell) for cell in row] for row in grid.to_numpy()), path, None)
 
 
-def _text_chunks(path: Path) -> Iterator[Table]:
-    encoding = _encoding(path)
-    with get_handle(path, "r", encoding=encoding, compression="infer") as opened:
-        sample = (opened.handle.read(SAMPLE_BYTES) + opened.handle.readline(SAMPLE_BYTES)).lstrip("\ufeff")
-    if not sample.strip():
+def _text(path: Path, sep: str | None) -> Iterator[Table]:
+    lines, head, size = delimited.lines_of(path), list[str](), 0
+    while len(head) < HEAD_ROWS and (size < delimited.SAMPLE_BYTES or len(head) < 5) and (line := next(lines, "")):
+        head.append(line)
+        size += len(line)
+    separator = settings.separator(sep) or delimited.find_separator(head)
+    yield from _sheet(delimited.rows_of(itertools.chain(head, lines), separator), path, separator)
+
+
+def _sheet(rows: Iterator[Row], path: Path, separator: str | None) -> Iterator[Table]:
+    head = []
+    for row in itertools.islice(rows, HEAD_ROWS):
+        check_size(0, len(row) - (row[-1:] == [""]))
+        head.append(row)
+    if not any(map(any, head)):
         return
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * SAMPLE_BYTES))
-    lines = list(itertools.islice(io.StringIO(sample, newline=None), HEAD_ROWS))
-    delimiter = _delimiter("".join(lines[: 5 + SAMPLE_BYTES // 20 // max(map(len, lines))]))
-    head = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-    start = _header_row(head)
-    check_size(0, len(head[start]))
-    decimal = decimal_mark(itertools.islice(itertools.chain.from_iterable(head[start + 1 :]), 20_000), delimiter)
-    # One column more than the header, so that an overlong row is seen instead of shifted or cut.
-    width = len(head[start]) + 1
-    with pd.read_csv(
-        path,
-        sep=delimiter,
-        encoding=encoding,
-        header=None,
-        names=range(max(width, *map(len, head))),
-        skiprows=start + 1,
-        dtype=TEXT,
-        na_filter=False,
-        skipinitialspace=True,
-        chunksize=max(1, CHUNK_CELLS // width),
-    ) as grids:
-        for grid in grids:
-            yield Table(_body(grid, head[start], path), decimal, typed=False)
+    header, batch = layout.split_header(head, path)
+    cells = itertools.islice(itertools.chain.from_iterable(batch), 20_000)
+    decimal = decimal_mark(cells, separator) if separator else "."
+    used = [place for place, name in enumerate(header) if name.strip() or any(any(row[place:][:1]) for row in batch)]
+    names = distinct_names(header[place].strip() or f"Unnamed: {place}" for place in used)
+    done = 0
+    while batch:
+        batch += itertools.islice(rows, max(1, CHUNK_CELLS // len(header) - len(batch)))
+        following = list(itertools.islice(rows, 20))
+        if last := len(following) < 20:
+            batch, following = layout.without_notes(batch + following, len(header), path), []
+        frame = _frame(batch, header, done, path).iloc[:, used].set_axis(names, axis=1)
+        table = Table(frame, typed=False, separator=separator, decimal=decimal)
+        if totals := layout.totals_rows(table, whole=last and not done, last=last):
+            log.warning(f"{len(totals):,} row(s) of totals in {path} are left out.")
+            table = table.take(np.delete(np.arange(len(frame)), totals))
+        yield table
+        done, batch = done + len(batch), following
 
 
-def _encoding(path: Path) -> str:
-    """From the distinct cells that are not ASCII. A table's other cells, and its repeats, would drown them."""
-    import chardet
-
-    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
-        blocks = iter(lambda: opened.handle.read(SAMPLE_BYTES) + opened.handle.readline(SAMPLE_BYTES), b"")
-        block = next((block for block in blocks if not block.isascii()), b"")
-    cells = dict.fromkeys(cell for cell in re.split(rb"[,;\t\r\n]", block) if not cell.isascii())
-    encoding = chardet.detect(b"\n".join(cells), include_encodings=ENCODINGS, compat_names=False)["encoding"]
-    if encoding is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8 CSV, Parquet or Excel.")
-    return encoding
-
-
-def _delimiter(sample: str) -> str:
-    import duckdb
-
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
-        file = Path(folder, "sample.csv")
-        file.write_text(sample, encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true)"
-        return database.execute(query, [str(file)]).fetchall()[0][0]
-
-
-def _header_row(head: list[list[str]]) -> int:
-    """Titles and notes above the header fill far fewer cells than the table's rows do."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-    widest = max(filled)
-    # A saved index leaves the first name blank.
-    return next(
-        number
-        for number, (count, row) in enumerate(zip(filled, head, strict=True))
-        if count > widest / 2 or (count == widest - 1 and count and not row[0].strip())
-    )
-
-
-def _body(grid: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
-    """The grid under its names, without empty rows, repeated headers and nameless empty columns."""
-    lengths = np.array([text_lengths(cells) for _, cells in grid.items()]).T
-    if lengths.max(initial=0) > MAX_CELL_CHARACTERS:
-        raise InputError(f"{path} has a cell of over {MAX_CELL_CHARACTERS:,} characters. Look for an unclosed quote.")
-    overlong = np.flatnonzero(lengths[:, len(header) :].any(axis=1))
-    if len(overlong) or not pd.api.types.is_integer_dtype(grid.index):
-        row = grid.index[overlong[0]] + 1 if len(overlong) else 1
-        raise InputError(f"Row {row} of {path} has more cells than the header. Quote cells that hold the separator.")
-    keep = lengths.sum(axis=1) > 0
-    for row in np.flatnonzero((grid.iloc[:, 0] == header[0]).to_numpy(dtype=bool, na_value=False)):
-        keep[row] &= grid.iloc[row, : len(header)].tolist() != header
-    used = [number for number, name in enumerate(header) if name.strip() or lengths[:, number].any()]
-    names = distinct_names(header[number].strip() or f"Unnamed: {number}" for number in used)
-    return grid.iloc[slice(None) if keep.all() else keep, used].set_axis(names, axis=1).reset_index(drop=True)
+def _frame(rows: list[Row], header: Row, earlier: int, path: Path) -> pd.DataFrame:
+    """The rows as text columns, without empty rows and repeated headers."""
+    width, kept = len(header), []
+    for number, row in enumerate(rows, earlier + 1):
+        if len(row) != width and any(cell.strip() for cell in row[width:]):
+            raise InputError(
+                f"Row {number} of {path} has more cells than the header. "
+                f"Quote the cells that hold the separator, or name the right one with {option('sep')}."
+            )
+        if (any(row) or row == [""] * (width == 1) != []) and row != header:
+            kept.append(row if len(row) == width else (row + [""] * width)[:width])
+    cells = pa.array(kept, pa.list_(pa.large_string())).flatten()
+    columns = (cells.take(np.arange(place, len(cells), width)) for place in range(width))
+    return pd.DataFrame({place: pd.array(column, dtype=TEXT) for place, column in enumerate(columns)})

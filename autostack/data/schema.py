@@ -1,7 +1,6 @@
-"""A table's column types, and their replay on any rows."""
+"""A table's columns with their stored formats, and their replay on any rows."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,113 +8,74 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autostack.data.cells import TEXT, category_key, is_numeric, parse_dates, parse_numbers
+from autostack.data.cells import TEXT, tidy
+from autostack.data.dates import as_datetimes, date_parts
+from autostack.data.rows import LARGEST, Rows
 from autostack.data.table import Table
 from autostack.errors import InputError, listed, log
-from autostack.settings import DAY_FIRST
+from autostack.storage import stored
 
-DATE_PARTS = ("time", "year", "month", "day", "day_of_week", "day_of_year", "hour")
-HASHED_WORDS = 2**18
-LARGEST = 1e30  # leaves room for arithmetic in float32
+SURPRISING = 0.01  # a chance below this, of what new rows hold, earns a warning
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Rows as learners' encoders take them."""
-
-    values: np.ndarray  # float32: numbers, category codes and date parts, NaN where missing
-    words: Any = None  # sparse counts of the text columns' hashed words
-    raw: Any = None  # the user's own table, for estimators that read it themselves
-    below: np.ndarray | None = None  # for a meta-learner, the predictions of the level below
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def in_parts(self, function: Callable[["Rows"], Any], size: int = 50_000) -> Any:
-        """`function`'s results for slices of the rows, so that its temporaries stay small."""
-        if len(self) <= size:
-            return function(self)
-        parts = [function(self.take(slice(start, start + size))) for start in range(0, len(self), size)]
-        if isinstance(parts[0], np.ndarray):
-            return np.concatenate(parts)
-        import scipy.sparse
-
-        return scipy.sparse.vstack(parts, format="csr")
-
-    def take(self, rows: Any) -> "Rows":
-        raw = self.raw
-        if raw is not None:
-            from sklearn.utils import _safe_indexing
-
-            raw = _safe_indexing(raw, rows)
-        words, below = (None if part is None else part[rows] for part in (self.words, self.below))
-        return Rows(self.values[rows], words, raw, below)
-
-
+@stored("column")
 @dataclass
 class Column:
     name: str
     kind: str  # number, boolean, category, date or text
-    levels: list[str] = field(default_factory=list)  # a category's keys, or the parts of a date that vary
-    keep_case: bool = False
-    day_first: bool | None = None
+    format: Any
+    origin: float = 0.0  # subtracted before single precision, which would blur values that lie far from zero
+    parts: list[str] = field(default_factory=list)  # those of a date that vary
+    blank_share: float = 1.0  # in the training rows
 
     @property
     def width(self) -> int:
-        return {"date": len(self.levels), "text": 0}.get(self.kind, 1)
+        return {"date": len(self.parts), "text": 0}.get(self.kind, 1)
+
+    @property
+    def levels(self) -> list[str]:
+        return self.format.levels if self.kind == "category" else []
 
     @property
     def stated_type(self) -> str:
         """As `--type` would give it."""
-        return next((name for name, day_first in DAY_FIRST.items() if day_first is self.day_first), self.kind)
+        return f"date-{self.format.order}" if self.kind == "date" and self.format.order else self.kind
 
-    @cached_property
-    def _codes(self) -> dict[str | None, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+    def read(self, cells: pd.Series, table: Table) -> np.ndarray:
+        """A float for each cell: a value, a category's code or a date's seconds."""
+        values, unreadable = self.format.read(cells, table)
+        self.report(cells, unreadable)
+        return values
 
-    @cached_property
-    def _codes_by_number(self) -> dict[float, int]:
-        numbers = parse_numbers(pd.Series(self.levels, dtype=TEXT))[0]
-        counts = Counter(numbers)
-        return {number: code for code, number in enumerate(numbers) if counts[number] == 1}
-
-    def read(self, cells: pd.Series, decimal: str) -> np.ndarray:
-        if self.kind == "category":
-            return self._category_codes(cells)[:, None]
+    def features(self, values: np.ndarray) -> np.ndarray:
         if self.kind == "date":
-            times, unreadable, _ = parse_dates(cells, self.day_first)
-            self._report(cells, unreadable)
-            return date_parts(times, self.levels)
-        numbers, unreadable = parse_numbers(cells, decimal)
-        self._report(cells, unreadable)
-        return numbers[:, None]
+            return date_parts(values, self.parts, self.origin).astype(np.float32)
+        return _single(values[:, None] - self.origin)
 
-    def _category_codes(self, cells: pd.Series) -> np.ndarray:
-        """Unseen categories read as missing."""
-        positions, distinct = cells.array.factorize()
-        codes = [self._codes.get(category_key(value, self.keep_case), np.nan) for value in distinct]
-        if is_numeric(cells):  # another reader has turned 007 into 7
-            codes = [self._codes_by_number.get(value, code) for value, code in zip(distinct, codes, strict=True)]
-        return np.array([*codes, np.nan])[positions]
-
-    def _report(self, cells: pd.Series, unreadable: np.ndarray) -> None:
-        if not unreadable.any():
+    def report(self, cells: pd.Series, unreadable: np.ndarray) -> None:
+        if not (count := int(unreadable.sum())):
             return
-        examples = cells[unreadable].unique()
-        if len(examples) >= 5 and unreadable.mean() > 0.5:
-            raise InputError(f"Column {self.name!r} should hold {self.kind}s, but holds {listed(examples, 3)}.")
-        log.warning(
-            f"Column {self.name!r}: {unreadable.sum():,} cell(s) that are not {self.kind}s "
-            f"were read as missing ({listed(examples, 3)})."
-        )
+        examples = listed(cells[unreadable].unique().tolist(), 3)
+        if self.kind == "category":
+            expected = self.format.novelty * len(cells)
+            if count > 2 * expected + 3 * expected**0.5:
+                log.warning(
+                    f"Column {self.name!r}: {count:,} of {len(cells):,} cell(s) hold levels unseen in training "
+                    f"({examples}), and count as blanks."
+                )
+        elif cells[unreadable].nunique() >= 5 and count > len(cells) / 2 and self.blank_share < 0.5:
+            raise InputError(f"Column {self.name!r} should hold {self.kind}s as in training, but holds {examples}.")
+        else:
+            log.warning(
+                f"Column {self.name!r}: {count:,} cell(s) that are not {self.kind}s were read as missing ({examples})."
+            )
 
 
-def date_parts(times: np.ndarray, parts: Any) -> np.ndarray:
-    index = pd.DatetimeIndex(times)
-    days = (times - np.datetime64("2020-01-01")) / np.timedelta64(1, "D")
-    return np.array([days if part == "time" else getattr(index, part) for part in parts], dtype=float).T
+def _single(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) <= LARGEST, values, np.nan).astype(np.float32)
 
 
+@stored("schema")
 @dataclass
 class Schema:
     columns: list[Column]
@@ -123,74 +83,89 @@ class Schema:
     identifiers: list[str]  # carried into prediction files
     inputs: list[str]  # every column but the target, in the training order
     keeps_raw: bool = False
+    named: bool = True  # False when the training columns had numbers for names, or none
 
     @property
     def cardinalities(self) -> np.ndarray:
         """For each column of `Rows.values`, its number of categories, or 0."""
-        sizes = [len(column.levels) * (column.kind == "category") for column in self.columns]
+        sizes = [len(column.levels) for column in self.columns]
         return np.repeat(sizes, [column.width for column in self.columns]).astype(int)
 
     @property
     def kinds(self) -> dict[str, str]:
         return {column.name: column.kind for column in self.columns}
 
+    @property
+    def spans(self) -> dict[str, np.ndarray]:
+        """Each column's places in `Rows.values`."""
+        ends = np.cumsum([column.width for column in self.columns])
+        return {column.name: np.arange(end - column.width, end) for column, end in zip(self.columns, ends, strict=True)}
+
+    @cached_property
+    def _plain(self) -> np.ndarray:
+        """The columns whose typed numbers mean just what they say."""
+        return np.array([getattr(column.format, "takes_typed_numbers", False) for column in self.columns])
+
     def conform(self, table: Table) -> Rows:
-        frame = self._features(table)
+        frame = self.features_of(table)
         starts = np.cumsum([0, *(column.width for column in self.columns)])
         values = np.empty((len(frame), starts[-1]), dtype=np.float32)
         # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
-        given = zip(self.columns, frame.dtypes, strict=True)
-        ready = np.array([column.kind == "number" and dtype.kind in "iuf" for column, dtype in given])
-        with np.errstate(over="ignore"):
-            values[:, starts[:-1][ready]] = frame.iloc[:, ready].to_numpy(dtype=np.float32, na_value=np.nan)
-            for number in np.flatnonzero(~ready):
-                if (column := self.columns[number]).width:
-                    values[:, starts[number] : starts[number + 1]] = column.read(frame[column.name], table.decimal)
-        values[np.abs(values) > LARGEST] = np.nan
-        texts = [frame[column.name] for column in self.columns if column.kind == "text"]
-        raw = self._typed_frame(frame, table.decimal) if self.keeps_raw else None
-        return Rows(values, _hashed_words(texts) if texts else None, raw)
+        ready = self._plain & [dtype.kind in "iuf" for dtype in frame.dtypes]
+        origins = np.array([column.origin for column in self.columns])[ready]
+        values[:, starts[:-1][ready]] = _single(frame.iloc[:, ready].to_numpy(np.float64, na_value=np.nan) - origins)
+        for number in np.flatnonzero(~ready):
+            if (column := self.columns[number]).width:
+                values[:, starts[number] : starts[number + 1]] = column.features(column.read(frame[column.name], table))
+        self._report_blanks(frame, values, starts)
+        return self.rows(values, frame, table)
+
+    def rows(self, values: np.ndarray, cells: Mapping[str, pd.Series] | pd.DataFrame, table: Table) -> Rows:
+        """`values`, with the words of the text columns and, if a learner wants it, the typed table."""
+        words = [column.format.counts(cells[column.name]) for column in self.columns if column.kind == "text"]
+        raw = None
+        if self.keeps_raw:
+            raw = pd.DataFrame({column.name: _typed(column, cells[column.name], table) for column in self.columns})
+        if not words:
+            return Rows(values, None, raw)
+        import scipy.sparse
+
+        return Rows(values, scipy.sparse.hstack(words, format="csr"), raw)
+
+    def _report_blanks(self, frame: pd.DataFrame, values: np.ndarray, starts: np.ndarray) -> None:
+        if len(frame) < 2:
+            return
+        unknown, blank = np.isnan(values).all(axis=0), []
+        for column, start in zip(self.columns, starts, strict=False):
+            if column.blank_share ** len(frame) < SURPRISING and (not column.width or unknown[start]):
+                blank += [column.name] if is_blank(frame[column.name]) else []
+        if blank:
+            log.warning(f"The column(s) {listed(blank)} are blank in all {len(frame):,} rows, unlike in training.")
 
     def ids(self, table: Table) -> pd.DataFrame:
         """Whichever identifier columns the table has."""
         found = [column for name in self.identifiers if (column := table.find(name))]
         return table.frame[found].reset_index(drop=True) if found else pd.DataFrame(index=range(len(table.frame)))
 
-    def _features(self, table: Table) -> pd.DataFrame:
-        """The features in order, matched by name."""
+    def features_of(self, table: Table) -> pd.DataFrame:
+        """The features in order: by name, or by position for an array."""
         frame = table.frame
-        if not table.named:
+        found = {column.name: table.find(column.name) for column in self.columns}
+        if table.is_array or (not table.named and None in found.values()):
             if frame.shape[1] != len(self.inputs):
                 raise InputError(f"The rows have {frame.shape[1]} columns; the stack expects {len(self.inputs)}.")
-            table = Table(frame := frame.set_axis(self.inputs, axis=1))
-        found = {column.name: table.find(column.name) for column in self.columns}
+            return frame.set_axis(self.inputs, axis=1)[list(found)]
         if missing := [name for name, match in found.items() if match is None]:
             raise InputError(f"The new rows lack the column(s) {listed(missing)}. Add them; blank cells are fine.")
         return frame[list(found.values())].set_axis(list(found), axis=1)
 
-    def _typed_frame(self, cells: pd.DataFrame, decimal: str) -> pd.DataFrame:
-        def typed(column: Column, given: pd.Series) -> Any:
-            if column.kind == "date":
-                return parse_dates(given, column.day_first)[0]
-            if column.kind == "number":
-                return parse_numbers(given, decimal)[0]
-            return given.astype(TEXT).fillna("").to_numpy(dtype=object)
 
-        return pd.DataFrame({column.name: typed(column, cells[column.name]) for column in self.columns})
+def is_blank(cells: pd.Series) -> bool:
+    return all(tidy(cell) is None for cell in cells.dropna().unique())
 
 
-def _hashed_words(texts: list[pd.Series]) -> Any:
-    import scipy.sparse
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    # Chinese and Japanese have no spaces, so each of their characters is a word.
-    hasher = HashingVectorizer(
-        n_features=HASHED_WORDS,
-        token_pattern=r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+",
-        ngram_range=(1, 2),
-        alternate_sign=False,
-        norm=None,
-        dtype=np.float32,
-    )
-    keys = (cells.astype(TEXT).fillna("").map(lambda text: category_key(text) or "") for cells in texts)
-    return scipy.sparse.hstack([hasher.transform(column) for column in keys], format="csr")
+def _typed(column: Column, cells: pd.Series, table: Table) -> Any:
+    if column.kind in ("date", "number"):
+        values = column.format.read(cells, table)[0]
+        return as_datetimes(values) if column.kind == "date" else values
+    return cells.astype(TEXT).fillna("").to_numpy(dtype=object)

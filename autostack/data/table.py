@@ -1,8 +1,10 @@
 """A table: a frame with distinct column names, and how its cells are spelled."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -14,9 +16,12 @@ from autostack.settings import MAX_COLUMNS, MAX_ROWS
 @dataclass(frozen=True)
 class Table:
     frame: pd.DataFrame
-    decimal: str = "."
     typed: bool = True  # False when every cell is a file's text
-    named: bool = True  # False for an array, whose columns are matched by position
+    named: bool = True  # False when the columns are numbered 0, 1, 2, and so are called x0, x1, x2
+    is_array: bool = False  # its columns are matched by position alone
+    separator: str | None = None  # a text file's
+    decimal: str | None = "."  # what the file's cells together suggest; only a column's first reading asks
+    day_orders: dict[str, str] = field(default_factory=dict)  # what the file's earlier chunks have shown
 
     def take(self, rows: Any) -> "Table":
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True))
@@ -25,8 +30,15 @@ class Table:
         """The column called `name`, allowing for letter case and spacing when that is unambiguous."""
         if name in self.frame.columns:
             return name
-        alike = [column for column in self.frame.columns if _plain(column) == _plain(name)]
+        alike = self._by_plain_name.get(_plain(name), [])
         return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.frame.columns:
+            names.setdefault(_plain(column), []).append(column)
+        return names
 
     def require(self, name: str) -> str:
         found = self.find(name)
@@ -36,7 +48,8 @@ class Table:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
+    """The column that a frame numbers 2 is also called x2."""
+    return re.sub(r"^x(?=\d+$)", "", " ".join(name.replace("_", " ").split()).casefold())
 
 
 def check_size(rows: int, columns: int) -> None:

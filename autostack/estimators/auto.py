@@ -1,5 +1,6 @@
 """The search as a scikit-learn estimator."""
 
+import copy
 import tempfile
 import time
 from dataclasses import replace
@@ -14,22 +15,55 @@ from sklearn.utils.validation import check_is_fitted
 
 from autostack.data.folds import fold_numbers
 from autostack.data.reading import as_table
+from autostack.errors import InputError
 from autostack.estimators.inputs import checked_rows, checked_target, checked_weights, with_role_columns
-from autostack.oof.workers import core_count, spares
+from autostack.execution.workers import core_count, spares
+from autostack.options import OPTIONS, Option, documented
 from autostack.search.store import ROOT
 from autostack.search.summary import leaderboard_rows
 from autostack.settings import Settings
 
 if TYPE_CHECKING:
-    from autostack.workflow.closing import Outcome
+    from autostack.workflow.finalize import Outcome
+
+
+_DOCSTRING = """Search for the best stacked ensemble of {kind}s, as `autostack search` does.
+
+{{parameters}}
+
+Attributes
+----------
+best_spec_ : dict
+    The winner's members, fold count, passthrough, meta-learner and depth.
+best_score_ : float
+    The winner's cross-validated score.
+estimate_ : dict
+    The score to expect on new rows: its `value`, and the ends `low` and `high` of a 95% interval.
+leaderboard_ : DataFrame
+    The finished trials, the winner first.
+oof_predictions_ : ndarray
+    The winner's out-of-fold predictions.
+oof_members_ : DataFrame
+    Its members' out-of-fold predictions.
+oof_folds_ : ndarray
+    The fold that held each row out, or -1.
+summary_ : dict
+    What `autostack show --json` prints.
+stack_ : FittedStack
+    The winner, as `autostack.load` returns it.
+
+Examples
+--------
+>>> from sklearn.datasets import {table}
+>>> from autostack import {name}
+>>> X, y = {table}(return_X_y=True, as_frame=True)
+>>> search = {name}(trials=2, models="linear", tracking=False, verbose=False).fit(X, y)
+>>> search.predict(X[:3]).shape
+(3,)
+"""
 
 
 class _AutoStack(BaseEstimator):
-    """Parameters are the options of `autostack search`; docs/reference.md lists them.
-
-    `tracking=False` logs nothing to MLflow and leaves nothing on disk. `verbose=False` hides the progress.
-    """
-
     def __init__(
         self,
         trials: int | None = None,
@@ -43,6 +77,7 @@ class _AutoStack(BaseEstimator):
         positive: Any = None,
         drop: Any = None,
         types: Any = None,
+        validation: str = Settings.validation,
         group: str | None = None,
         order_by: str | None = None,
         fold_column: str | None = None,
@@ -60,14 +95,22 @@ class _AutoStack(BaseEstimator):
     ) -> None:
         self.trials, self.time, self.metric, self.positive = trials, time, metric, positive
         self.models, self.metas, self.folds, self.levels = models, metas, folds, levels
-        self.drop, self.types, self.weight = drop, types, weight
+        self.drop, self.types, self.weight, self.validation = drop, types, weight, validation
         self.group, self.order_by, self.fold_column = group, order_by, fold_column
         self.max_latency_ms, self.fit_timeout, self.jobs, self.seed = max_latency_ms, fit_timeout, jobs, seed
         self.name, self.tracking, self.tracking_uri = name, tracking, tracking_uri
         self.cluster, self.cache_gb, self.verbose = cluster, cache_gb, verbose
 
+    @documented(external=OPTIONS["external"]._replace(text="By name, members' OOF predictions made elsewhere."))
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, external: Any = None) -> Self:
-        """`external` maps a name to OOF predictions made elsewhere, one per row of X."""
+        """Run the search, and keep its winner.
+
+        {parameters}
+
+        Returns
+        -------
+        self : object
+        """
         started, options = time.monotonic(), self.get_params(deep=False)
         tracked, verbose, types = (options.pop(name) for name in ("tracking", "verbose", "types"))
         task = "classification" if is_classifier(self) else "regression"
@@ -79,16 +122,24 @@ class _AutoStack(BaseEstimator):
         from rich.console import Console
 
         from autostack.report.terminal import SearchProgress
-        from autostack.workflow.claiming import Caller
+        from autostack.workflow.kept_search import KeptSearch
+        from autostack.workflow.locking import Caller
         from autostack.workflow.searching import run_search
 
         table, labels = as_table(X), checked_target(self, X, y)
-        given = {"target": labels, "weight": checked_weights(X, sample_weight), "group": groups}
+        ordered = getattr(getattr(y, "dtype", None), "ordered", False)
+        given = {
+            "target": pd.Categorical(labels, dtype=y.dtype) if ordered else labels,
+            "weight": checked_weights(X, sample_weight),
+            "group": groups,
+        }
         frame, roles = with_role_columns(table.frame, given, getattr(y, "name", None))
         with tempfile.TemporaryDirectory(prefix="autostack-", ignore_cleanup_errors=True) as scratch:
             progress = SearchProgress(Console(stderr=True, highlight=False) if verbose else None)
             caller = Caller(ROOT if tracked else Path(scratch), "api", started, progress, tracked, renames=True)
-            self._keep(run_search(replace(table, frame=frame), replace(settings, **roles), caller), table.frame)
+            outcome = run_search(replace(table, frame=frame), replace(settings, **roles), caller)
+            self._keep(outcome, table.frame)
+            self._search = KeptSearch.of(outcome.folder, in_memory=not tracked)
         if is_classifier(self):
             self.classes_ = np.unique(labels)
         return self
@@ -96,8 +147,8 @@ class _AutoStack(BaseEstimator):
     def _keep(self, outcome: "Outcome", frame: pd.DataFrame) -> None:
         from autostack.workflow.oof_files import member_columns
 
-        assembly, problem, self._package = outcome.assembly, outcome.assembly.project.problem, outcome.package
-        self.stack_, self.summary_ = outcome.package.stack, outcome.summary
+        assembly, problem, self._export = outcome.assembly, outcome.assembly.project.problem, outcome.export
+        self.stack_, self.summary_ = outcome.export.stack, outcome.summary
         self.stack_.schema.inputs = list(frame.columns)
         self.best_spec_, self.best_score_ = assembly.spec.to_json(), self.summary_["best"]["score"]
         self.estimate_, self.leaderboard_ = self.summary_["estimate"], pd.DataFrame(leaderboard_rows(self.summary_))
@@ -113,25 +164,101 @@ class _AutoStack(BaseEstimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "stack_")
-        return checked_rows(self, X, reset=False, sparse=False)
+        is_records = isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict))
+        return X if is_records else checked_rows(self, X, reset=False, sparse=False)
 
+    @documented()
     def predict(self, X: Any, external: Any = None) -> np.ndarray:
+        """Predict labels or values. One dict is one row.
+
+        {parameters}
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_rows,)
+        """
         rows = self._rows(X)
         return self.stack_.answers(self.stack_.outputs(rows, external), getattr(self, "classes_", None))
 
+    @documented()
     def predict_members(self, X: Any) -> dict[str, np.ndarray]:
-        """Each member's own labels or values."""
+        """Predict with each member alone.
+
+        {parameters}
+
+        Returns
+        -------
+        predictions : dict
+            Each member's labels or values.
+        """
         rows = self._rows(X)
         return self.stack_.predict_members(rows)
 
-    def export(self, folder: str | PathLike[str], overwrite: bool = False) -> Path:
-        """Write the best stack as `autostack export` does."""
-        from autostack.workflow.assembly import check_destination
+    @documented()
+    def export(
+        self,
+        folder: str | PathLike[str],
+        overwrite: bool = False,
+        *,
+        trial: int | None = None,
+        compact: bool = False,
+        register: str | None = None,
+    ) -> Path:
+        """Write a stack as an MLflow model folder, as `autostack export` does.
+
+        {parameters}
+
+        Returns
+        -------
+        folder : Path
+        """
+        from autostack.workflow.exporting import export_search
+        from autostack.workflow.guard import check_export_folder
+        from autostack.workflow.packaging import write_export
 
         check_is_fitted(self, "stack_")
-        check_destination(Path(folder), overwrite)
-        self._package.write(Path(folder))
+        if register and not self.tracking:
+            raise InputError("register= needs a search that was logged to MLflow. Fit with tracking=True.")
+        if trial is None and not compact:
+            check_export_folder(Path(folder), overwrite)
+            write_export(self._export, Path(folder))
+        else:
+            with self._search.opened() as search:
+                number = self.summary_["best"]["number"] if trial is None else trial
+                export_search(search, number, Path(folder), compact, overwrite, self.stack_.schema.inputs)
+        if register:
+            from autostack.workflow.publishing import register_export_apart
+
+            with self._search.opened() as search:
+                register_export_apart(search, self.tracking_uri, Path(folder), register)
         return Path(folder)
+
+    @documented(file=Option("", "str or path", "The HTML page to write."))
+    def report(self, file: str | PathLike[str], features: tuple[str, str] | None = None) -> Path:
+        """Write one HTML page on the winner, as `autostack report` does.
+
+        {parameters}
+
+        Returns
+        -------
+        file : Path
+        """
+        from autostack.workflow.reporting import write_full_report
+
+        check_is_fitted(self, "stack_")
+        with self._search.opened() as search:
+            write_full_report(search, Path(file), list(features or ()))
+        return Path(file)
+
+    def __sklearn_clone__(self) -> Self:
+        """A Dask client is a connection, which clones share."""
+        shallow = copy.copy(self)
+        shallow.cluster = None
+        return BaseEstimator.__sklearn_clone__(shallow).set_params(cluster=self.cluster)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"cluster": getattr(getattr(self.cluster, "scheduler", None), "address", self.cluster)}
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
@@ -152,13 +279,25 @@ class _AutoStack(BaseEstimator):
         return tags
 
 
+@documented()
 class AutoStackClassifier(ClassifierMixin, _AutoStack):
-    """Searches for the best stack of classifiers. Parameters are the options of `autostack search`."""
+    __doc__ = _DOCSTRING.format(kind="classifier", name="AutoStackClassifier", table="load_iris")
 
+    @documented()
     def predict_proba(self, X: Any, external: Any = None) -> np.ndarray:
+        """Predict each class's probability.
+
+        {parameters}
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`.
+        """
         rows = self._rows(X)
         return self.stack_.predict_proba(rows, external)
 
 
+@documented()
 class AutoStackRegressor(RegressorMixin, _AutoStack):
-    """Searches for the best stack of regressors. Parameters are the options of `autostack search`."""
+    __doc__ = _DOCSTRING.format(kind="regressor", name="AutoStackRegressor", table="load_diabetes")

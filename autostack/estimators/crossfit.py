@@ -1,26 +1,33 @@
 """Any scikit-learn estimators through the one fold loop, on any splits."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import effective_n_jobs
 from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
+from autostack.crossfit.block import Block
+from autostack.crossfit.cache import FitCache
+from autostack.crossfit.digest import digest
+from autostack.crossfit.keys import dataset_key
+from autostack.crossfit.loop import FoldModel, mean_prediction
+from autostack.crossfit.runner import Runner
 from autostack.data.dataset import Dataset
-from autostack.data.folds import FoldPlan, Split, Splitter
-from autostack.data.schema import Rows
+from autostack.data.folds import FixedSplits, FoldPlan, Split, Splitter
+from autostack.data.rows import Rows
 from autostack.data.task import Task
 from autostack.errors import InputError, log
 from autostack.estimators.inputs import checked_target, checked_weights, row_count
+from autostack.execution.executors import InlineExecutor, LocalExecutor
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner
 from autostack.learners.own import output_method, own_learner, weight_argument
-from autostack.oof import keys
-from autostack.oof.cache import FitCache, pack, unpack_fit, unpack_model
-from autostack.oof.loop import Fold, FoldFit, FoldModel, fit_fold, mean_prediction, out_of_fold_rows
+from autostack.options import OPTIONS, Option, documented
 from autostack.tracking.autolog import autologging_paused
 
 
@@ -52,51 +59,48 @@ def fold_plan(cv: Any, data: Dataset, groups: Any) -> FoldPlan:
     return plan
 
 
-def as_learner(name: str, estimator: Any, data: Dataset, method: str = "auto") -> Learner:
+def as_learner(
+    name: str, estimator: Any, data: Dataset, method: str = "auto", view: tuple[str, ...] = (), in_stack: bool = True
+) -> Learner:
     if data.weights is not None and not weight_argument(estimator):
         log.warning(f"{name} takes no sample weights, so it is fitted without them.")
-    return own_learner(name, estimator, output_method(estimator, data.task.classifies, method), (), in_search=False)
-
-
-def _fit(learner: Learner, data: Dataset, split: Split) -> tuple[FoldFit, FoldModel]:
-    return fit_fold(learner, Fold(data, split))
+    learner = own_learner(name, estimator, output_method(estimator, data.task.classifies, method), view, False)
+    return replace(learner, params={**learner.params, "drops_first": in_stack})
 
 
 def cross_fit(
-    learners: Mapping[str, Learner],
+    learners: Sequence[Learner],
     data: Dataset,
     plan: FoldPlan,
-    refit: bool,
-    n_jobs: int | None,
+    refit: bool = False,
+    n_jobs: int | None = None,
     memory: Any = None,
     verbose: int = 0,
-) -> dict[str, tuple[Array, list[FoldModel]]]:
+) -> list[tuple[Array, list[FoldModel]]]:
     """Each learner's OOF predictions and the models for new rows: the fold models, or one refit on every row."""
-    splits = plan + [Split(np.arange(len(data.y)), np.arange(0))] * refit
-    jobs = [(name, fold) for name in learners for fold in range(len(splits))]
-    done: dict[tuple[str, int], tuple[FoldFit, FoldModel]] = {}
-    if cache := memory and FitCache(Path(getattr(memory, "location", memory))):
-        data_key = keys.digest((keys.dataset_key(data), splits))
-        block = {name: keys.block_key(data_key, learner) for name, learner in learners.items()}
-        packs = {(name, fold): cache.read(block[name], fold) for name, fold in jobs}
-        done = {job: (unpack_fit(packed), unpack_model(packed, {})) for job, packed in packs.items() if packed}
-    missing = [job for job in jobs if job not in done]
-    with autologging_paused():
-        fits = Parallel(n_jobs, verbose=verbose, return_as="generator")(
-            delayed(_fit)(learners[name], data, splits[fold]) for name, fold in missing
-        )
-        for (name, fold), (fit, model) in zip(missing, fits, strict=True):
-            done[name, fold] = fit, model
-            if cache:
-                cache.write(block[name], fold, pack(fit, model, np.float64))
-    results = {}
-    for name in learners:
-        folds = [done[name, fold] for fold in range(len(splits))]
-        oof = out_of_fold_rows([fit for fit, _ in folds[: len(plan)]], plan, len(data.y)) if plan else np.empty((0, 0))
-        results[name] = oof, [model for _, model in folds[-1 if refit else 0 :]]
-    return results
+    covered = np.unique(np.concatenate([side for split in plan for side in split]))
+    splits = plan + [Split(covered if data.rows.below is not None else np.arange(len(data.y)), covered[:0])] * refit
+    data = replace(data, splitter=FixedSplits(data.y, splits=splits))
+    folder = getattr(memory, "location", memory)
+    cache, key = (
+        (FitCache(Path(folder)), digest((dataset_key(data), data.rows.below, splits))) if folder else (None, "")
+    )
+    workers = min(effective_n_jobs(n_jobs), len(splits) * len(learners))
+    executor = LocalExecutor(data, workers) if workers > 1 else InlineExecutor(data)
+    blocks = [Block(learner.name, len(splits)) for learner in learners]
+    if verbose:
+        print(f"Fitting {', '.join(block.learner for block in blocks)} on {len(splits)} splits", file=sys.stderr)
+    with Runner(data, key, cache, executor) as runner, autologging_paused():
+        oof = runner.complete(zip(blocks, learners, strict=True))
+        models = [runner.models(block, {}, len(plan) if refit else None) for block in blocks]
+    return list(zip(oof, models, strict=True))
 
 
+@documented(
+    estimator=Option("", "estimator", "Any scikit-learn classifier or regressor."),
+    X_test=Option("", "DataFrame or array", "New rows to predict."),
+    method=OPTIONS["stack_method"],
+)
 def out_of_fold(
     estimator: Any,
     X: Any,
@@ -109,13 +113,20 @@ def out_of_fold(
     method: str = "auto",
     n_jobs: int | None = None,
 ) -> tuple[Array, Array | None]:
-    """The OOF predictions for X, and the mean of the fold models' predictions for X_test.
+    """Cross-fit one estimator. A classifier gives a column per class, in sorted order; a regressor a flat array.
 
-    A classifier gives a column per class, in sorted order; a regressor a flat array. Rows never held out are NaN.
+    {parameters}
+
+    Returns
+    -------
+    oof : ndarray
+        The out-of-fold predictions for X; NaN in rows that were never held out.
+    test : ndarray or None
+        The mean of the fold models' predictions for X_test.
     """
     data, classes = raw_dataset(estimator, X, checked_target(estimator, X, y), checked_weights(X, sample_weight))
-    learner = as_learner(type(estimator).__name__, estimator, data, method)
-    ((oof, models),) = cross_fit({"": learner}, data, fold_plan(cv, data, groups), False, n_jobs).values()
+    learner = as_learner(type(estimator).__name__, estimator, data, method, in_stack=False)
+    ((oof, models),) = cross_fit([learner], data, fold_plan(cv, data, groups), n_jobs=n_jobs)
     if classes is not None and learner.params["method"] == "predict":
         raise InputError("Labels cannot be averaged. Use a classifier with predict_proba or decision_function.")
     test = None if X_test is None else mean_prediction(models, raw_rows(X_test))

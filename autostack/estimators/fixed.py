@@ -1,28 +1,70 @@
 """One fixed stack of any scikit-learn estimators."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, is_classifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.utils import Bunch, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from autostack.data.folds import Split
+from autostack.crossfit.loop import mean_prediction
+from autostack.data.inference import fit_schema
 from autostack.data.reading import as_table
+from autostack.encoding.encoders import joined
 from autostack.errors import InputError
 from autostack.estimators.crossfit import as_learner, cross_fit, fold_plan, raw_dataset, raw_rows
 from autostack.estimators.inputs import checked_rows, checked_target, checked_weights
-from autostack.estimators.passthrough import Passthrough
 from autostack.learners.arrays import Array, padded
-from autostack.learners.encoders import joined
-from autostack.oof.loop import FoldModel, mean_prediction
+from autostack.meta.learners import PASSTHROUGH
+from autostack.options import Option, documented
+from autostack.stack.levels import Stacking
+from autostack.tracking.autolog import autologging_paused
 
 
 def _final_has(method: str) -> Any:
     return lambda stack: hasattr(getattr(stack, "final_estimator_", stack._final()), method)
+
+
+def _is_complete_and_numeric(X: Any) -> bool:
+    """Such a table passes through as it is, as in scikit-learn. Any other is encoded as in a search."""
+    if scipy.sparse.issparse(X):
+        return True
+    frame = as_table(X).frame
+    return all(kind.kind in "biuf" for kind in frame.dtypes) and not frame.isna().any(axis=None)
+
+
+_DOCSTRING = """One fixed stack: scikit-learn's Stacking{kind}, with groups, forward splits, more levels and a cache.
+
+{{parameters}}
+
+Attributes
+----------
+estimators_ : list
+    For each member, its fold models; with `refit`, its one model.
+named_estimators_ : Bunch
+    The same, by name.
+final_estimator_ : estimator
+    The fitted meta-learner.
+oof_predictions_ : ndarray
+    The out-of-fold columns that it was fitted on; NaN in rows that were never held out.
+
+Examples
+--------
+>>> from sklearn.datasets import {table}
+>>> from sklearn.neighbors import KNeighbors{kind}
+>>> from sklearn.tree import DecisionTree{kind}
+>>> from autostack import Stack{kind}
+>>> X, y = {table}(return_X_y=True)
+>>> members = [("neighbours", KNeighbors{kind}()), ("tree", DecisionTree{kind}())]
+>>> Stack{kind}(members).fit(X, y).predict(X[:3]).shape
+(3,)
+"""
+_VERBOSE = Option("", "int", "Above zero, each level says when it starts.")
 
 
 class _Stack(TransformerMixin, BaseEstimator):
@@ -91,86 +133,120 @@ class _Stack(TransformerMixin, BaseEstimator):
             return X[[table.require(name) for name in names]]
         return X
 
+    @documented()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the members on each split, and the meta-learner on their out-of-fold predictions.
+
+        {parameters}
+
+        Returns
+        -------
+        self : object
+        """
         levels, X = self._checked_levels(), self._rows(X, reset=True)
         data, classes = raw_dataset(self, X, checked_target(self, X, y), checked_weights(X, sample_weight))
-        plan, total = fold_plan(self.cv, data, groups), len(data.y)
-        self._passthrough = Passthrough.fit(data) if self.passthrough else None
-        self._models: list[dict[str, list[FoldModel]]] = []
-        rows = np.arange(total)  # those that every level so far has predicted
-        for depth, level in enumerate(levels):
-            learners = {name: as_learner(name, member, data, self.stack_method) for name, member in level}
-            results = cross_fit(learners, data, plan, self.refit, self.n_jobs, self.memory, self.verbose)
-            self._models.append({name: models for name, (_, models) in results.items()})
-            columns = self._columns(depth, [oof for oof, _ in results.values()])
-            kept = np.flatnonzero(~np.isnan(columns[:, 0]))
-            rows = rows[kept]
-            data = replace(data, rows=raw_rows(columns)).take(kept)
-            plan = [Split(*(np.flatnonzero(np.isin(kept, side)) for side in split)) for split in plan]
-            plan = [split for split in plan if len(split.train) and len(split.held)]
-            if not plan and depth < len(levels) - 1:
-                raise InputError("These splits leave no rows for the next level. Use more splits or fewer levels.")
-        self.oof_predictions_ = np.full((total, columns.shape[1]), np.nan)
-        self.oof_predictions_[rows] = columns[kept]
-        final = replace(data, rows=raw_rows(self._with_passthrough(self.oof_predictions_, X)[rows]))
-        learner = as_learner("final_estimator", self._final(), final)
-        self.final_estimator_ = cross_fit({"": learner}, final, [], True, None)[""][1][0].model.estimator
+        plan = fold_plan(self.cv, data, groups)
+        first, *middle = (
+            [
+                as_learner(name, member, data, self.stack_method, ("predictions",) * (depth > 0))
+                for name, member in level
+            ]
+            for depth, level in enumerate(levels)
+        )
+        fit = partial(cross_fit, refit=self.refit, n_jobs=self.n_jobs, memory=self.memory, verbose=self.verbose)
+        oof, self._members = zip(*fit(first, data, plan), strict=True)
 
-        fitted = {
-            name: [each.model.estimator for each in models] for level in self._models for name, models in level.items()
-        }
-        self.named_estimators_ = Bunch(**{name: models[0] if self.refit else models for name, models in fitted.items()})
-        self.estimators_ = list(self.named_estimators_.values())
-        self.stack_method_ = [models[0].model.method for level in self._models for models in level.values()]
+        view: tuple[str, ...]
+        self._schema, view = None, ("predictions", "table") if self.passthrough else ("predictions",)
+        if self.passthrough and not _is_complete_and_numeric(X):
+            self._schema, rows = fit_schema(as_table(X), {}, {})
+            data, view = (
+                replace(data, rows=rows, cardinalities=self._schema.cardinalities),
+                ("predictions", *PASSTHROUGH),
+            )
+        final = as_learner("final_estimator", self._final(), data, view=view)
+        with autologging_paused():
+            stacking = Stacking(data, oof, [(level, plan) for level in middle], final, self.passthrough, fit)
+            self._upper = stacking.fit()
+
+        self.oof_predictions_, self.final_estimator_ = stacking.data.rows.below, self._upper.final.model.estimator
+        names = [name for level in levels for name, _ in level]
+        fitted = [[each.model for each in models] for level in (self._members, *self._upper.middle) for models in level]
+        self.estimators_ = [
+            models[0].estimator if self.refit else [each.estimator for each in models] for models in fitted
+        ]
+        self.named_estimators_ = Bunch(**dict(zip(names, self.estimators_, strict=True)))
+        self.stack_method_ = [models[0].method for models in fitted]
         if classes is not None:
             self.classes_ = classes
         return self
 
-    def _columns(self, depth: int, outputs: list[Array]) -> Array:
-        """Of two classes' probabilities one says it all, so the first is dropped, as in scikit-learn."""
-        redundant = [
-            models[0].model.method == "predict_proba" and models[0].model.width == 2
-            for models in self._models[depth].values()
-        ]
-        return np.hstack([output[:, int(drop) :] for output, drop in zip(outputs, redundant, strict=True)])
-
-    def _with_passthrough(self, columns: Array, X: Any) -> Any:
-        return joined([columns, self._passthrough.transform(X)]) if self._passthrough else columns
-
     def _meta_input(self, X: Any) -> Any:
         check_is_fitted(self, "final_estimator_")
-        below = X = self._rows(X, reset=False)
-        for depth, level in enumerate(self._models):
-            below = self._columns(depth, [mean_prediction(models, raw_rows(below)) for models in level.values()])
-        return self._with_passthrough(below, X)
+        rows = raw_rows(X := self._rows(X, reset=False))
+        predictions = [mean_prediction(models, rows) for models in self._members]
+        below = self._upper.final_input(self._schema.conform(as_table(X)) if self._schema else rows, predictions)
+        return joined([encoder.transform(below) for encoder in self._upper.final.encoders])
 
+    @documented()
     def transform(self, X: Any) -> Any:
-        """What the final estimator reads for these rows."""
+        """Compute what the final estimator reads for these rows.
+
+        {parameters}
+
+        Returns
+        -------
+        columns : ndarray of shape (n_rows, n_columns)
+        """
         return self._meta_input(X)
 
+    @documented(input_features=Option("", "array-like", "Not used."))
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that `transform` gives.
+
+        {parameters}
+
+        Returns
+        -------
+        names : ndarray of str
+        """
         check_is_fitted(self, "final_estimator_")
         prefix, count = type(self).__name__.lower(), self.final_estimator_.n_features_in_
         return np.array([f"{prefix}{number}" for number in range(count)], dtype=object)
 
+    @documented()
     def predict(self, X: Any) -> Array:
+        """Predict labels or values.
+
+        {parameters}
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_rows,)
+        """
         below = self._meta_input(X)
         predicted = self.final_estimator_.predict(below)
         return self.classes_[predicted] if is_classifier(self) else predicted
 
+    @documented()
     def predict_members(self, X: Any) -> dict[str, Array]:
-        """Each first-level member's own labels or values."""
+        """Predict with each member of the first level alone.
+
+        {parameters}
+
+        Returns
+        -------
+        predictions : dict
+            Each member's labels or values.
+        """
         check_is_fitted(self, "final_estimator_")
         rows, answers = raw_rows(self._rows(X, reset=False)), {}
-        for name, models in self._models[0].items():
+        for name, models in zip(self.named_estimators_, self._members, strict=False):
             output = mean_prediction(models, rows)
             answers[name] = output[:, 0]
             if is_classifier(self):
-                single = (
-                    output[:, 0].round().clip(0, len(self.classes_) - 1)
-                    if models[0].model.method == "predict"
-                    else output[:, 0] > 0
-                )
+                cut = {"predict_proba": 0.5, "decision_function": 0.0}.get(models[0].model.method)
+                single = output[:, 0].round().clip(0, len(self.classes_) - 1) if cut is None else output[:, 0] > cut
                 answers[name] = self.classes_[output.argmax(axis=1) if output.shape[1] > 1 else single.astype(int)]
         return answers
 
@@ -188,12 +264,9 @@ class _Stack(TransformerMixin, BaseEstimator):
         return tags
 
 
+@documented(verbose=_VERBOSE)
 class StackClassifier(ClassifierMixin, _Stack):
-    """scikit-learn's StackingClassifier, plus groups, forward-only splits, more levels and a cache.
-
-    `estimators` is a list of (name, estimator), or one such list per level. New rows get the mean of each member's
-    fold models or, with `refit`, one fit on all rows. `memory` is a folder in which fold fits are cached.
-    """
+    __doc__ = _DOCSTRING.format(kind="Classifier", table="load_iris")
 
     def __init__(
         self,
@@ -214,18 +287,37 @@ class StackClassifier(ClassifierMixin, _Stack):
         self.n_jobs, self.verbose = n_jobs, verbose
 
     @available_if(_final_has("predict_proba"))
+    @documented()
     def predict_proba(self, X: Any) -> Array:
+        """Predict each class's probability.
+
+        {parameters}
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+        """
         below = self._meta_input(X)
         return padded(self.final_estimator_.predict_proba(below), self.final_estimator_.classes_, len(self.classes_))
 
     @available_if(_final_has("decision_function"))
+    @documented()
     def decision_function(self, X: Any) -> Array:
+        """Compute the final estimator's scores.
+
+        {parameters}
+
+        Returns
+        -------
+        scores : ndarray
+        """
         below = self._meta_input(X)
         return self.final_estimator_.decision_function(below)
 
 
+@documented(verbose=_VERBOSE)
 class StackRegressor(RegressorMixin, _Stack):
-    """scikit-learn's StackingRegressor, with the additions of `StackClassifier`."""
+    __doc__ = _DOCSTRING.format(kind="Regressor", table="load_diabetes")
 
     def __init__(
         self,

@@ -35,6 +35,9 @@ def checked_rows(estimator: Any, X: Any, reset: bool, sparse: bool) -> Any:
 def checked_target(estimator: Any, X: Any, y: Any) -> np.ndarray:
     if y is None:
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if isinstance(getattr(y, "dtype", None), pd.api.extensions.ExtensionDtype) and not y.isna().any():
+        y = np.array(y.tolist(), dtype=None if y.dtype.kind in "biuf" else object)  # or labels would become floats
+        y = pd.Series(y).infer_objects().to_numpy()
     y = column_or_1d(y, warn=True)
     check_consistent_length(X, y)
     if not is_classifier(estimator):
@@ -69,7 +72,7 @@ def with_role_columns(X: pd.DataFrame, given: dict[str, Any], y_name: Any) -> tu
             column = y_name if role == "target" and named else role
             while column in frame:
                 column += "_"
-            frame[column], columns[role] = np.asarray(values), column
+            frame[column], columns[role] = values if isinstance(values, pd.Categorical) else np.asarray(values), column
     return frame, columns
 
 

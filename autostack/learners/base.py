@@ -10,6 +10,7 @@ from autostack.data.folds import Splitter
 from autostack.data.task import Task
 from autostack.learners.arrays import Array
 from autostack.learners.monitor import Monitor
+from autostack.storage import stored
 
 
 class Model(Protocol):
@@ -18,7 +19,7 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """Encoded training rows. Regression targets arrive standardised."""
 
     x: Any
@@ -30,7 +31,7 @@ class Lesson:
     categorical: list[int] = field(default_factory=list)
     monitor: Monitor = field(default_factory=Monitor)
 
-    def take(self, rows: Array) -> "Lesson":
+    def take(self, rows: Array) -> "TrainingData":
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, splitter=self.splitter.take(rows))
 
@@ -65,16 +66,25 @@ class Learner:
     view: tuple[str, ...]  # encoder names; none means the user's own table
     params: Mapping[str, Any] = field(default_factory=dict)
     cost: Callable[[Shape], float] = lambda shape: 1e-4 * shape.rows  # nominal seconds for one fit
-    promise: float = 1.0  # its likely worth to a stack, before any result is in
+    prior_gain: float = 1.0  # its likely worth to a stack, before any result is in
     most_rows: int | None = None  # it trains on a sample past this
-    best_rows: int | None = None  # its promise fades past this, as it does past `most_rows`
+    best_rows: int | None = None  # its prior_gain fades past this, as it does past `most_rows`
     least_columns: int = 0  # on fewer numeric columns it is used only when named
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model
     log_target: bool = False
+    regresses: bool = True
+    by_default: bool = True
+    package: str | None = None  # a library that only this learner needs
     own: bool = False  # the user's estimator, which gets the targets as they are
 
+    @property
+    def as_given(self) -> bool:
+        """A fixed stack's estimator, which is neither seeded nor spared any table."""
+        return self.own and not self.params["in_search"]
 
+
+@stored("constant")
 @dataclass
 class Constant:
     value: Array
@@ -83,6 +93,7 @@ class Constant:
         return np.tile(self.value, (x.shape[0], 1))
 
 
+@stored("rescaled")
 @dataclass
 class Rescaled:
     """A regression model fitted on standardised, perhaps logged, targets. It never strays far from their range."""

@@ -1,5 +1,6 @@
 """The user's own scikit-learn estimators as learners."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,17 +8,20 @@ import numpy as np
 
 from autostack.errors import InputError
 from autostack.learners.arrays import Array, padded, softmax
-from autostack.learners.base import Learner, Lesson
+from autostack.learners.base import Learner, TrainingData
+from autostack.storage import stored
 
 METHODS = ("predict_proba", "decision_function", "predict")
 
 
+@stored("estimator")
 @dataclass
 class Estimator:
     estimator: Any
     method: str
     width: int  # 1 for regression
     as_chances: bool
+    drops_first: bool = False  # of two classes' probabilities one says it all, as in scikit-learn's stacks
 
     def predict(self, x: Any) -> Array:
         if self.method not in METHODS:  # the name may come from a file
@@ -28,7 +32,7 @@ class Estimator:
             return output
         classes = np.asarray(self.estimator.classes_, dtype=int)
         if self.method == "predict_proba":
-            return padded(output, classes, self.width)
+            return padded(output, classes, self.width)[:, self.drops_first and self.width == 2 :]
         if self.method == "predict":
             return np.eye(self.width)[output[:, 0].astype(int)] if self.as_chances else output
         if self.as_chances:
@@ -61,8 +65,11 @@ def output_method(estimator: Any, classifies: bool, wanted: str = "auto") -> str
     raise InputError(f"{estimator!r} needs a fit method and {' or '.join(choices)}.")
 
 
-def fit_estimator(lesson: Lesson, estimator: Any, method: str, in_search: bool) -> Estimator:
+def fit_estimator(
+    training: TrainingData, estimator: Any, method: str, in_search: bool, drops_first: bool = False
+) -> Estimator:
     """A search needs class probabilities and repeatable fits; a fixed stack takes the estimator as it is."""
+    from sklearn import config_context
     from sklearn.base import clone
 
     estimator = clone(estimator, safe=False)
@@ -70,15 +77,17 @@ def fit_estimator(lesson: Lesson, estimator: Any, method: str, in_search: bool) 
         unseeded = [
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
-        estimator.set_params(**dict.fromkeys(unseeded, lesson.seed))
-    argument = weight_argument(estimator) if lesson.weights is not None else None
-    estimator.fit(lesson.x, lesson.y, **({argument: lesson.weights} if argument else {}))
-    return Estimator(estimator, method, lesson.task.width, in_search)
+        estimator.set_params(**dict.fromkeys(unseeded, training.seed))
+    argument = weight_argument(estimator) if training.weights is not None else None
+    # With metadata routing on, a pipeline would refuse step__sample_weight.
+    with config_context(enable_metadata_routing=False) if argument else nullcontext():
+        estimator.fit(training.x, training.y, **({argument: training.weights} if argument else {}))
+    return Estimator(estimator, method, training.task.width, in_search, drops_first)
 
 
 def own_learner(name: str, estimator: Any, method: str, view: tuple[str, ...], in_search: bool) -> Learner:
     params = {"estimator": estimator, "method": method, "in_search": in_search}
-    return Learner(name, name, fit_estimator, view, params, promise=10.0, random=False, own=True)
+    return Learner(name, name, fit_estimator, view, params, prior_gain=10.0, random=False, own=True)
 
 
 def reads_table(estimator: Any) -> bool:

@@ -1,137 +1,27 @@
-"""Encoding one fold's training rows, once for all the learners that read them."""
+"""The usual views. A view names the encoders whose columns a learner reads."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from itertools import combinations
-from typing import Any
 
-import numpy as np
+from autostack.learners.base import Learner, Shape
 
-from autostack.data.dataset import Dataset
-from autostack.data.schema import Rows
-from autostack.learners import encoders, generated
-from autostack.learners.arrays import Array
-from autostack.learners.base import Lesson, Rescaled
-from autostack.learners.boosting import gains
-from autostack.learners.encoders import Encoder, Picked, joined
-from autostack.learners.target_means import fit_target_means
+MOST_SCREENED = 100  # the columns that the "screened" encoder keeps
 
-SHARED_ROWS = 100_000
-Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
+LARGE = ("large_means", "topics")
+NATIVE = ("codes", "numbers", *LARGE)
+ORDINAL = ("filled", "small_means", *LARGE)
+DENSE = ("scaled", "one_hot", *LARGE)
+RANGED = ("ranged", "one_hot", *LARGE)
+NARROW = ("scaled", "small_means", *LARGE)
+CURVES = ("ramps", *DENSE)
+SCREENED = ("screened", "small_means", *LARGE)
+GENERATED = (*ORDINAL, "arithmetic", "pair_means", "axes")
 
 
-class Encodings:
-    def __init__(self, training: Dataset, held: Rows | None = None) -> None:
-        self.data, self._held_rows = training, held
-        self._encoders: dict[str, Encoder] = {}
-        self._training: dict[str, Any] = {}
-        self._held: dict[str, Any] = {}
-        self._from_inner_splits: set[str] = set()
+def for_wide_tables(learner: Learner) -> Learner:
+    """A preset that reads only the screened columns, and so is used only where there are many."""
 
-    def encoders(self, view: tuple[str, ...]) -> list[Encoder]:
-        for name in view:
-            if name not in self._encoders:
-                fitted = ENCODERS[name](self)
-                if isinstance(fitted, tuple):
-                    fitted, self._training[name] = fitted
-                    self._from_inner_splits.add(name)
-                self._encoders[name] = fitted
-        return [self._encoders[name] for name in view]
+    def cost(shape: Shape) -> float:
+        kept = min(shape.columns, MOST_SCREENED)
+        return learner.cost(replace(shape, columns=kept, dense_columns=kept))
 
-    def training(self, view: tuple[str, ...]) -> Any:
-        return self._encoded(view, self.data.rows, self._training)
-
-    def held(self, view: tuple[str, ...]) -> Any:
-        return None if self._held_rows is None else self._encoded(view, self._held_rows, self._held)
-
-    def _encoded(self, view: tuple[str, ...], rows: Rows, done: dict[str, Any]) -> Any:
-        for name, encoder in zip(view, self.encoders(view), strict=True):
-            if name not in done:
-                done[name] = rows.in_parts(encoder.transform)
-        x = joined([done[name] for name in view]) if view else rows.raw
-        for name in view if len(rows) > SHARED_ROWS else ():
-            if done is self._held or name not in self._from_inner_splits:
-                del done[name]  # a second copy would cost more in memory than it saves in time
-        return x
-
-    def categorical(self, view: tuple[str, ...]) -> list[int]:
-        """Category codes lead the views that have them."""
-        return list(range(len(encoders.small_categories(self.data)))) if view[:1] == ("codes",) else []
-
-    @property
-    def nbytes(self) -> int:
-        parts = [self.data.rows.values, *self._training.values(), *self._held.values()]
-        return sum(getattr(part, "nbytes", 0) for part in parts)
-
-    @cached_property
-    def _lesson(self) -> Lesson:
-        data, y = self.data, self.data.y
-        if not data.task.classifies:
-            y = Rescaled.of(y, logged=bool(y.min() > 0 and is_skewed(y))).standardise(y)
-        return Lesson(data.rows.values, y, data.fitting_weights, data.task, data.splitter, data.splitter.seed)
-
-    @cached_property
-    def _leading(self) -> Array:
-        """Columns from the most useful to the least."""
-        if not self.data.rows.values.shape[1]:
-            return np.arange(0)
-        lesson = replace(self._lesson, categorical=encoders.small_categories(self.data).tolist())
-        return np.argsort(-gains(lesson), kind="stable")
-
-    def _means(self, pairs: Any, counts: bool, outputs: int = 3) -> Fitted:
-        pairs = np.array(pairs, dtype=int).reshape(-1, 2)
-        return fit_target_means(self._lesson, pairs, counts, outputs) if len(pairs) else Picked(np.arange(0))
-
-    def small_means(self) -> Fitted:
-        return self._means(encoders.small_categories(self.data).repeat(2), counts=False)
-
-    def large_means(self) -> Fitted:
-        return self._means(np.flatnonzero(self.data.cardinalities > encoders.MOST_LEVELS).repeat(2), True, outputs=8)
-
-    def pair_means(self) -> Fitted:
-        """Numbers that repeat are taken as categories too, alone and in pairs."""
-        leading = self._leading[:30]
-        distinct = np.array([len(np.unique(values)) for values in encoders.sampled(self.data, leading).T])
-        rows = min(len(self.data.y), encoders.SAMPLE_ROWS)
-        alone = leading[(self.data.cardinalities[leading] == 0) & (distinct > 8) & (distinct < rows / 3)][:8]
-        paired = leading[(self.data.cardinalities[leading] > 0) | (distinct < rows / 20)][:6]
-        return self._means([*zip(alone, alone, strict=True), *combinations(paired, 2)], counts=False, outputs=1)
-
-    def arithmetic(self) -> Fitted:
-        leading = self._leading[self.data.cardinalities[self._leading] == 0]
-        return generated.fit_arithmetic(self._lesson, leading) if len(leading) > 1 else Picked(np.arange(0))
-
-    def axes(self) -> Fitted:
-        sources, rows = self.encoders(("scaled", "one_hot")), self.data.splitter.sample(encoders.SAMPLE_ROWS)
-        x = joined([source.transform(self.data.rows.take(rows)) for source in sources])
-        return generated.fit_axes(replace(self._lesson.take(rows), x=x), sources)
-
-    def vicinity(self) -> Fitted:
-        view = ("scaled", "small_means", "topics")
-        return generated.fit_vicinity(replace(self._lesson, x=self.training(view)), self.encoders(view))
-
-
-def is_skewed(y: Array) -> bool:
-    return bool(encoders.skewness(y) > 1.2)
-
-
-ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
-    "members": lambda fold: encoders.Members.fit(fold.data),
-    "codes": lambda fold: Picked(encoders.small_categories(fold.data)),
-    "numbers": lambda fold: Picked(encoders.numeric_columns(fold.data)),
-    "filled": lambda fold: encoders.Filled.fit(fold.data),
-    "scaled": lambda fold: encoders.Scaled.fit(fold.data),
-    "ranged": lambda fold: encoders.Scaled.fit(fold.data, by_range=True),
-    "screened": lambda fold: encoders.Scaled.fit(fold.data, screened=True),
-    "ramps": lambda fold: encoders.Ramps.fit(fold.data, most=16),
-    "one_hot": lambda fold: encoders.OneHot.fit(fold.data),
-    "words": lambda fold: encoders.Words.fit(fold.data),
-    "topics": lambda fold: encoders.Words.fit(fold.data, topics=24),
-    "small_means": Encodings.small_means,
-    "large_means": Encodings.large_means,
-    "pair_means": Encodings.pair_means,
-    "arithmetic": Encodings.arithmetic,
-    "axes": Encodings.axes,
-    "vicinity": Encodings.vicinity,
-}
+    return replace(learner, cost=cost, least_columns=2 * MOST_SCREENED)

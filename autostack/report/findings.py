@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from autostack.data.cells import random_rows
 from autostack.data.task import Task
 from autostack.learners.arrays import Array
 from autostack.report.wording import used_members
-from autostack.stack.scoring import Yardstick
+from autostack.stack.scoring import Scorer
 
 MOST_CELLS = 200_000
 MOST_MEMBERS = 12
@@ -38,12 +39,12 @@ class Findings:
     regions: Regions | None = None
 
 
-def gather(summary: dict[str, Any], yardstick: Yardstick, member_oof: Mapping[str, Array], oof: Array) -> Findings:
-    task, stride = yardstick.data.task, -(-len(yardstick.rows) * yardstick.data.task.width // MOST_CELLS)
-    rows = yardstick.rows[::stride]
-    y, perfect = yardstick.data.y[rows], task.as_columns(yardstick.data.y[rows])
+def gather(summary: dict[str, Any], scorer: Scorer, member_oof: Mapping[str, Array], oof: Array) -> Findings:
+    task, picked = scorer.data.task, random_rows(len(scorer.rows), MOST_CELLS // scorer.data.task.width)
+    rows = scorer.rows[picked]
+    y, perfect = scorer.data.y[rows], task.as_columns(scorer.data.y[rows])
     errors = [(member_oof[name][rows] - perfect).ravel() for name in list(used_members(summary["best"]))[:MOST_MEMBERS]]
     with np.errstate(all="ignore"):
         correlation = np.nan_to_num(np.atleast_2d(np.corrcoef(errors)), nan=1.0)
-    labels = yardstick.decide(oof)[::stride] if yardstick.metric.needs == "labels" else oof[rows].argmax(axis=1)
+    labels = scorer.decide(oof)[picked] if scorer.metric.needs == "labels" else oof[rows].argmax(axis=1)
     return Findings(summary, task, task.in_user_units(y), task.in_user_units(oof[rows]), labels, correlation)

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from autostack.data.cells import random_rows
 from autostack.data.metrics import ranked_counts
 from autostack.report.findings import Findings
 from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, label_cell, short
@@ -65,8 +66,8 @@ def calibration(found: Findings) -> Figure:
 
 
 def residuals(found: Findings) -> Figure:
-    stride = -(-len(found.y) // 3_000)
-    y, predicted = found.y[::stride], found.predictions[::stride, 0]
+    shown = random_rows(len(found.y), 3_000)
+    y, predicted = found.y[shown], found.predictions[shown, 0]
     figure, (fit, misses) = canvas(3.8, left=1.0, top=0.15, width=10.8, ncols=2, gridspec_kw={"wspace": 0.25})
     for axes, values, title, slope in ((fit, y, "actual", 1), (misses, y - predicted, "actual − predicted", 0)):
         axes.scatter(predicted, values, s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)

@@ -5,35 +5,37 @@ from collections.abc import Mapping
 import numpy as np
 
 from autostack.data.dataset import Dataset
-from autostack.data.schema import HASHED_WORDS, Rows, Schema
-from autostack.errors import InputError, unknown
+from autostack.data.rows import Rows
+from autostack.data.schema import Schema
+from autostack.data.text import HASHED_WORDS
+from autostack.errors import InputError, option, unknown
 from autostack.learners.arrays import Array
-from autostack.learners.base import Lesson
-from autostack.learners.boosting import gains
+from autostack.learners.base import TrainingData
+from autostack.learners.families.lightgbm import gains
 from autostack.report.findings import Regions
 from autostack.report.regions import GRID, MOST_POINTS, grid_axes
 from autostack.stack.fitted import FittedStack
-from autostack.stack.scoring import Yardstick
+from autostack.stack.scoring import Scorer
 
 MOST_COLUMNS = 40
 PREDICTED_ROWS = 30_000
 
 
 def probe(
-    stack: FittedStack, unseen: Array, yardstick: Yardstick, member_oof: Mapping[str, Array], features: list[str]
+    stack: FittedStack, unseen: Array, scorer: Scorer, member_oof: Mapping[str, Array], features: list[str]
 ) -> tuple[dict[str, float], Regions | None]:
     """`unseen` are rows that the stack's base models were not trained on."""
-    data, schema, random = yardstick.data, stack.schema, np.random.default_rng(0)
-    spans = _spans(schema)
+    data, schema, random = scorer.data, stack.schema, np.random.default_rng(0)
+    spans = schema.spans
     numeric = [column.name for column in schema.columns if column.kind in ("number", "boolean", "category")]
     if features and len(features) != 2:
-        raise InputError("--features takes two columns.")
+        raise InputError(f"{option('features')} takes two columns.")
     for name in set(features) - set(numeric):
         raise unknown("numeric or category feature", name, numeric)
     names = list(spans)
     if len(names) > MOST_COLUMNS:  # a quick booster shortlists them
-        lesson = Lesson(data.rows.values, data.y, None, data.task, data.splitter)
-        worth = gains(lesson)
+        training = TrainingData(data.rows.values, data.y, None, data.task, data.splitter)
+        worth = gains(training)
         names = sorted(names, key=lambda name: -worth[spans[name]].sum() if spans[name].size else -1)[:MOST_COLUMNS]
 
     # Few rows are shuffled several times over.
@@ -42,8 +44,8 @@ def probe(
 
     def loss(rows: Rows) -> float:
         outputs = stack.combine(rows, stack.member_outputs(rows) | external)
-        predicted = stack.decision.labels(outputs) if yardstick.metric.needs == "labels" else outputs
-        return yardstick.metric.sign * yardstick.metric.score(data.task, sample.y, predicted, sample.weights)
+        predicted = stack.decision.labels(outputs) if scorer.metric.needs == "labels" else outputs
+        return scorer.metric.sign * scorer.metric.score(data.task, sample.y, predicted, sample.weights)
 
     base, shuffled = loss(sample.rows), sample.rows.take(random.permutation(len(picked)))
     importance = {
@@ -58,14 +60,9 @@ def probe(
     return importance, _regions(stack, data.take(random.permutation(len(data.y))[:5_000]), chosen, spans)
 
 
-def _spans(schema: Schema) -> dict[str, Array]:
-    ends = np.cumsum([column.width for column in schema.columns])
-    return {column.name: np.arange(end - column.width, end) for column, end in zip(schema.columns, ends, strict=True)}
-
-
 def _swapped(schema: Schema, rows: Rows, others: Rows, name: str) -> Rows:
     """`rows`, with one original column taken from `others`."""
-    values, words, raw, span = rows.values.copy(), rows.words, rows.raw, _spans(schema)[name]
+    values, words, raw, span = rows.values.copy(), rows.words, rows.raw, schema.spans[name]
     values[:, span] = others.values[:, span]
     if not span.size:
         texts = [column.name for column in schema.columns if column.kind == "text"]
@@ -100,5 +97,7 @@ def _regions(stack: FittedStack, data: Dataset, names: list[str], spans: dict[st
     }
     if task.classifies:
         drawn["stack"] = stack.decision.labels(panels["stack"])
-    points = np.column_stack([values[:, columns], task.in_user_units(data.y)])[:MOST_POINTS]
+    origins = [column.origin for name in names for column in stack.schema.columns if column.name == name]
+    points = np.column_stack([values[:, columns] + np.array(origins), task.in_user_units(data.y)])[:MOST_POINTS]
+    axes = (axes[0] + origins[0], axes[1] + origins[1])
     return Regions((names[0], names[1]), axes, drawn, points, task.spellings)

@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from autostack.data.reading import as_table
 from autostack.errors import InputError
 from autostack.learners.arrays import Array
+from autostack.options import Option, documented
 from autostack.report.findings import Regions
 from autostack.report.style import STYLE, canvas, class_colours, short
 
@@ -93,10 +94,18 @@ def draw_regions(regions: Regions) -> Figure:
     return figure
 
 
+@documented(
+    stack=Option("", "fitted stack", "A fixed stack, a search or a loaded export."),
+    features=Option("", "pair of str or int", "The two axes, by name or position.", "the first two numeric columns"),
+)
 def plot_decision_regions(stack: Any, X: Any, y: Any, features: Sequence[Any] | None = None) -> Figure:
-    """Draw a fitted stack's members and the stack itself over two numeric features, by name or position.
+    """Draw a stack and its members over two numeric features. The others are held at their median or commonest value.
 
-    The default is the first two numeric columns. The others are held at their median or commonest value.
+    {parameters}
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
     """
     table = as_table(X)
     frame, numeric = table.frame, table.frame.select_dtypes("number").columns

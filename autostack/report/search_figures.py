@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from autostack.learners.arrays import Array
-from autostack.learners.metas import MIDDLE_LEVEL
+from autostack.meta.learners import MIDDLE_LEVEL
 from autostack.report.findings import MOST_MEMBERS
 from autostack.report.style import BLUE, GREY, INK, ORANGE, canvas, label_cell, short
 from autostack.report.wording import number, used_members

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from autostack.crossfit.block import Block
 from autostack.data.dataset import Dataset
+from autostack.encoding.encoders import MOST_LEVELS
 from autostack.learners.base import Learner, Shape
-from autostack.learners.encoders import MOST_LEVELS
-from autostack.learners.metas import METAS, MIDDLE_LEVEL, Meta, most_meta_rows
-from autostack.oof.block import Block
+from autostack.meta.learners import METAS, MIDDLE_LEVEL, Meta, most_meta_rows
 from autostack.stack.spec import StackSpec
 
 

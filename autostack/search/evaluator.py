@@ -6,35 +6,35 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from autostack.crossfit.block import Block
+from autostack.crossfit.runner import Runner
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan
 from autostack.errors import cause
+from autostack.execution.workers import spares
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner
-from autostack.learners.metas import Meta
-from autostack.oof.block import Block
-from autostack.oof.runner import Runner
-from autostack.oof.workers import spares
+from autostack.meta.learners import Meta
+from autostack.search.catalog import MemberCatalog
 from autostack.search.selection import pack_scores
-from autostack.search.shelf import Shelf
 from autostack.search.trial import Trial
-from autostack.stack.scoring import Yardstick
+from autostack.stack.levels import Stacking
+from autostack.stack.scoring import Scorer
 from autostack.stack.spec import StackSpec
-from autostack.stack.top import Stacking
 
 
 def _cross_validate(
     spec: StackSpec, meta: Meta, data: Dataset, oof: list[Array], plan: FoldPlan
 ) -> tuple[Array, Array | None]:
     with warnings.catch_warnings(action="ignore"):
-        return Stacking(spec, meta, data, oof).cross_validate(plan)
+        return Stacking.of(spec, meta, data, oof).cross_validate(plan)
 
 
 class Evaluator:
     def __init__(
-        self, yardstick: Yardstick, shelf: Shelf, metas: Mapping[str, Meta], external: Mapping[str, Array]
+        self, scorer: Scorer, catalog: MemberCatalog, metas: Mapping[str, Meta], external: Mapping[str, Array]
     ) -> None:
-        self.yardstick, self._shelf, self._metas, self._external = yardstick, shelf, metas, external
+        self.scorer, self._catalog, self._metas, self._external = scorer, catalog, metas, external
         self.oof: dict[str, Array] = {}  # by block key
         self._scores: dict[tuple[str, int], float] = {}
 
@@ -54,22 +54,22 @@ class Evaluator:
     def member_oof(self, member: str, folds: int) -> Array:
         if member in self._external:
             return self._external[member]
-        copies = [self.oof[block.key] for block in self._shelf.blocks_of(member, folds)]
+        copies = [self.oof[block.key] for block in self._catalog.blocks_of(member, folds)]
         return copies[0] if len(copies) == 1 else np.mean(copies, axis=0)
 
     def _score(self, predictions: Array) -> float:
-        return self.yardstick.score(self.yardstick.decide(predictions))
+        return self.scorer.score(self.scorer.decide(predictions))
 
     def _member_score(self, member: str, folds: int) -> float:
         if (member, folds) not in self._scores:
-            blocks = self._shelf.blocks_of(member, folds)
+            blocks = self._catalog.blocks_of(member, folds)
             known = blocks[0].score if len(blocks) == 1 else None
             self._scores[member, folds] = self._score(self.member_oof(member, folds)) if known is None else known
         return self._scores[member, folds]
 
     def cross_validate(self, spec: StackSpec, timeout: float | None = None) -> tuple[Array, Array | None]:
         meta, oof = self._metas[spec.meta], [self.member_oof(member, spec.folds) for member in spec.models]
-        arguments = (spec, meta, self.yardstick.data, oof, self.yardstick.plan)
+        arguments = (spec, meta, self.scorer.data, oof, self.scorer.plan)
         if meta.estimator is None:
             return _cross_validate(*arguments)
         worker = spares.take()  # the user's code may hang or crash
@@ -92,26 +92,26 @@ class Evaluator:
         return predictions
 
     def _fill(self, trial: Trial, timeout: float | None) -> Array:
-        spec, yardstick = trial.spec, self.yardstick
+        spec, scorer = trial.spec, self.scorer
         predictions, weights = self.cross_validate(spec, timeout)
-        decided = yardstick.decide(predictions)
-        trial.score, trial.loss = yardstick.score(decided), yardstick.loss(predictions)
+        decided = scorer.decide(predictions)
+        trial.score, trial.loss = scorer.score(decided), scorer.loss(predictions)
         if not np.isfinite(trial.score):
-            raise ValueError(f"{yardstick.metric.name} is undefined on the scored rows")
-        trial.resampled = pack_scores(yardstick.resampled(decided))
+            raise ValueError(f"{scorer.metric.name} is undefined on the scored rows")
+        trial.resampled = pack_scores(scorer.resampled(decided))
         scores = [self._member_score(member, spec.folds) for member in spec.models]
         shares = [None] * len(scores) if weights is None or not weights.any() else (weights / weights.sum()).tolist()
         trial.members = {
             name: {"score": score, "weight": share}
             for name, score, share in zip(spec.models, scores, shares, strict=True)
         }
-        sign = yardstick.metric.sign
+        sign = scorer.metric.sign
         average = sum(self.member_oof(member, spec.folds) for member in spec.models) / len(spec.models)
         trial.metrics = {
-            "score_spread": yardstick.spread(decided),
+            "score_spread": scorer.spread(decided),
             "gain_over_best_member": min(sign * score for score in scores) - sign * trial.score,
             "plain_average": self._score(np.asarray(average)),
-            **yardstick.secondary(predictions, decided),
-            **self._shelf.prediction_costs(trial.weights, spec.folds),
+            **scorer.secondary(predictions, decided),
+            **self._catalog.prediction_costs(trial.weights, spec.folds),
         }
         return predictions

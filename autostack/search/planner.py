@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autostack.crossfit.block import Block
 from autostack.learners.base import Learner
-from autostack.oof.block import Block
 from autostack.search.costs import Costs
 from autostack.search.trial import Trial
 from autostack.stack.spec import split_member
@@ -37,7 +37,7 @@ class Planner:
         usual = min(counts, key=lambda count: abs(count - 5))
         if core_seconds is None:
             return usual
-        leading = sorted(self._learners.values(), key=lambda learner: -learner.promise)[:10]
+        leading = sorted(self._learners.values(), key=lambda learner: -learner.prior_gain)[:10]
         typical = 10 * float(np.median([self._costs.nominal(learner, usual) for learner in leading]))
         if typical * counts[-1] / usual < 0.6 * core_seconds:
             return counts[-1]
@@ -90,7 +90,7 @@ class Planner:
     def _offer(self, blocks: list[Block], gain: float) -> Offer:
         return Offer(blocks, gain, sum(self._costs.predicted(block.learner, block.folds) for block in blocks))
 
-    def _bought(self, name: str, folds: int) -> list[Block]:
+    def _planned(self, name: str, folds: int) -> list[Block]:
         return [block for block in self._blocks if (block.learner, block.folds) == (name, folds)]
 
     def _usable(self, name: str) -> bool:
@@ -98,19 +98,19 @@ class Planner:
         return name in self._learners and not lost
 
     def _new_learners(self, folds: int, shares: Mapping[str, float], judged: set[str]) -> list[Offer]:
-        """A family's first learner is worth its promise; later ones, as much as the family has earned."""
+        """A family's first learner is worth its prior_gain; later ones, as much as the family has earned."""
         tried = {block.learner for block in self._blocks}
         logged = [name for name in tried & judged if self._learners[name].log_target]
         offers = []
         for name, learner in self._learners.items():
-            if not self._usable(name) or self._bought(name, folds):
+            if not self._usable(name) or self._planned(name, folds):
                 continue
             if name in tried:  # at another fold count
                 offers.append(self._offer([Block(name, folds)], 0.002 + 3 * shares.get(name, 0)))
                 continue
             kin = sorted(other for other in tried if self._learners[other].family == learner.family)
             earned = sum(shares.get(other, 0) if other in judged else 0.1 for other in kin)
-            gain = learner.promise * ((0.12 + 2 * earned) / len(kin) ** 0.7 if kin else 1)
+            gain = learner.prior_gain * ((0.12 + 2 * earned) / len(kin) ** 0.7 if kin else 1)
             gain *= min(1, (learner.best_rows or learner.most_rows or math.inf) / self._costs.rows) ** 0.5
             if f"{name}_log" in self._learners or learner.log_target:
                 for_log = sum(shares.get(other, 0) for other in sorted(logged)) if logged else 0.7
@@ -122,10 +122,10 @@ class Planner:
         """More seeds for what leads and, when nothing else is left to buy, for what might."""
         offers = []
         for name, learner in self._learners.items():
-            copies = len(self._bought(name, folds))
+            copies = len(self._planned(name, folds))
             if self._usable(name) and learner.random and 0 < copies < MOST_COPIES:
                 noisy = 3 if learner.family == "mlp" else 1
-                share = shares.get(name, 1e-4 * learner.promise * self._costs.timed)
+                share = shares.get(name, 1e-4 * learner.prior_gain * self._costs.timed)
                 offers.append(self._offer([Block(name, folds, copies)], 0.4 * noisy * share / copies**2))
         return [offer for offer in offers if offer.gain]
 
@@ -139,7 +139,7 @@ class Planner:
                 due = judged_trials >= VARY_FOLDS_AFTER and not self._costs.timed
                 offers.append(self._offer([Block(name, count) for name in cheapest], MUST if due else 0.01))
             if count > folds:
-                wanted = [name for name in leaders if shares[name] >= 0.04 and not self._bought(name, count)]
+                wanted = [name for name in leaders if shares[name] >= 0.04 and not self._planned(name, count)]
                 gain = 0.8 * min(1, judged_trials / 12) ** 2
                 offers.append(self._offer([Block(name, count) for name in wanted], gain))
         return [offer for offer in offers if offer.blocks]

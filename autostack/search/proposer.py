@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autostack.learners.metas import Meta
+from autostack.meta.learners import Meta
+from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
 from autostack.search.sampling import suggestions
-from autostack.search.selection import Judge
-from autostack.search.shelf import Shelf
+from autostack.search.selection import Selector
 from autostack.search.trial import Trial
 from autostack.stack.spec import StackSpec, split_member
 
@@ -19,9 +19,15 @@ SMALLEST_SHARE = 0.02
 
 class Proposer:
     def __init__(
-        self, shelf: Shelf, metas: Mapping[str, Meta], levels: Sequence[int], judge: Judge, costs: Costs, seed: int
+        self,
+        catalog: MemberCatalog,
+        metas: Mapping[str, Meta],
+        levels: Sequence[int],
+        selector: Selector,
+        costs: Costs,
+        seed: int,
     ):
-        self._shelf, self._metas, self._levels, self._judge = shelf, metas, levels, judge
+        self._catalog, self._metas, self._levels, self._selector = catalog, metas, levels, selector
         self._costs, self._seed = costs, seed
         self._plain: dict[str, Any] = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
 
@@ -39,7 +45,7 @@ class Proposer:
 
     def propose(self, trials: Sequence[Trial], allowance: float) -> tuple[StackSpec, str] | None:
         """An untried stack, and who chose it. It is a plain one, or takes at most `allowance` nominal seconds."""
-        if not self._shelf.done():
+        if not self._catalog.done():
             return None
         if spec := self.urgent(trials):
             return spec, "plan"
@@ -65,7 +71,7 @@ class Proposer:
         return min(plain, key=lambda trial: trial.loss, default=None)
 
     def _updates(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        everything = {folds: self._shelf.members(folds) for folds in self._shelf.fold_counts()}
+        everything = {folds: self._catalog.members(folds) for folds in self._catalog.fold_counts()}
         for folds, members in sorted(everything.items(), key=lambda item: -len(item[1])):
             if len(members) <= MOST_MEMBERS:
                 yield self._spec(list(members.values()), folds)
@@ -76,29 +82,29 @@ class Proposer:
                 weights = min(seen, key=lambda trial: trial.loss).weights if seen else {}
                 kept = {members[split_member(name)[0]] for name in weights}
                 yield self._spec(sorted(kept | fresh), folds)
-        winner, lead = self._judge.winner(trials), self._lead(trials)
+        winner, lead = self._selector.winner(trials), self._lead(trials)
         if winner and (alone := self._best_alone(winner)):
             yield alone
-        if self._judge.max_latency_ms:
+        if self._selector.max_latency_ms:
             yield from self._leaner(trials)
         if winner and lead and not self._is_plain(winner.spec):
             yield replace(winner.spec, models=tuple(lead.weights) or lead.spec.models, folds=lead.spec.folds)
 
     def _best_alone(self, winner: Trial) -> StackSpec | None:
         """A single learner that beats the winner is a stack too."""
-        scored = [block for block in self._shelf.done() if block.score is not None and not block.copy]
-        best = min(scored, key=self._judge.loss, default=None)
-        if best is None or self._judge.loss(best) >= self._judge.loss(winner):
+        scored = [block for block in self._catalog.done() if block.score is not None and not block.copy]
+        best = min(scored, key=self._selector.loss, default=None)
+        if best is None or self._selector.loss(best) >= self._selector.loss(winner):
             return None
-        return self._spec([self._shelf.members(best.folds)[best.learner]], best.folds)
+        return self._spec([self._catalog.members(best.folds)[best.learner]], best.folds)
 
     def _leaner(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
         """The lead without its lightest members, and without the dearest until it meets any latency limit."""
         if not (lead := self._lead(trials)):
             return
-        weights, limit = lead.weights, self._judge.max_latency_ms
-        for folds in self._shelf.fold_counts() if limit else [lead.spec.folds]:
-            present = self._shelf.members(folds)
+        weights, limit = lead.weights, self._selector.max_latency_ms
+        for folds in self._catalog.fold_counts() if limit else [lead.spec.folds]:
+            present = self._catalog.members(folds)
             shares = {
                 present[learner]: share
                 for name, share in weights.items()
@@ -106,7 +112,7 @@ class Proposer:
             }
 
             def latency(members: Sequence[str], folds: int = folds) -> float:
-                return self._shelf.prediction_costs(members, folds)["latency_ms"]
+                return self._catalog.prediction_costs(members, folds)["latency_ms"]
 
             kept: list[str] = []
             for name in sorted(shares, key=lambda name: -shares[name] / latency([name]) ** (0.5 * bool(limit))):
@@ -130,15 +136,15 @@ class Proposer:
         yield from (spec for spec in variants if (spec.meta, spec.passthrough, spec.levels) not in toured)
 
     def _sampled(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        for spec in suggestions(self._shelf, self._metas, self._levels, self._judge, trials, self._seed):
+        for spec in suggestions(self._catalog, self._metas, self._levels, self._selector, trials, self._seed):
             yield spec
             yield replace(spec, **self._plain)
 
     def _all(self) -> Iterator[StackSpec]:
         """The whole space, cheap meta-learners and large stacks first."""
-        choices = itertools.product(self._levels, self._metas.items(), self._shelf.fold_counts())
+        choices = itertools.product(self._levels, self._metas.items(), self._catalog.fold_counts())
         for levels, (name, meta), folds in choices:
-            members = sorted(self._shelf.members(folds).values())
+            members = sorted(self._catalog.members(folds).values())
             for size, passthrough in itertools.product(range(len(members), 0, -1), {False, meta.flexible}):
                 for models in itertools.combinations(members, size):
                     yield StackSpec(models, folds, passthrough, name, levels)

@@ -6,9 +6,9 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from autostack.learners.metas import Meta
-from autostack.search.selection import Judge
-from autostack.search.shelf import Shelf
+from autostack.meta.learners import Meta
+from autostack.search.catalog import MemberCatalog
+from autostack.search.selection import Selector
 from autostack.search.trial import Trial
 from autostack.stack.spec import StackSpec, split_member
 
@@ -17,21 +17,26 @@ ASKS = 4
 
 
 def suggestions(
-    shelf: Shelf, metas: Mapping[str, Meta], levels: Sequence[int], judge: Judge, trials: Sequence[Trial], seed: int
+    catalog: MemberCatalog,
+    metas: Mapping[str, Meta],
+    levels: Sequence[int],
+    selector: Selector,
+    trials: Sequence[Trial],
+    seed: int,
 ) -> Iterator[StackSpec]:
     """The space grows with every block, and a study's choices are fixed, so each call has a study rebuilt for it."""
-    members = {folds: shelf.members(folds) for folds in shelf.fold_counts()}
+    members = {folds: catalog.members(folds) for folds in catalog.fold_counts()}
     learners = sorted({learner for present in members.values() for learner in present})
     shape: dict[str, Any] = {"folds": members, "passthrough": [False, True], "meta": metas, "levels": levels}
     choices = {f"use {learner}": [True, False] for learner in learners} | shape
     space: dict[str, BaseDistribution] = {name: CategoricalDistribution(list(each)) for name, each in choices.items()}
 
     study = _quiet_study((seed + len(trials)) % 2**32)
-    for trial in _remembered(judge, trials):
+    for trial in _remembered(selector, trials):
         used = {split_member(name)[0] for name in trial.spec.models}
         params = {f"use {learner}": learner in used for learner in learners}
         params |= {name: getattr(trial.spec, name) for name in shape}
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=judge.loss(trial)))
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=selector.loss(trial)))
     for _ in range(ASKS):
         asked = study.ask(space).params
         if models := tuple(name for learner, name in members[asked["folds"]].items() if asked[f"use {learner}"]):
@@ -47,8 +52,11 @@ def _quiet_study(seed: int) -> optuna.Study:
     return study
 
 
-def _remembered(judge: Judge, trials: Sequence[Trial]) -> list[Trial]:
-    finished = judge.eligible(trials)
-    best, latest = sorted(finished, key=judge.loss)[: REMEMBERED_TRIALS // 3], finished[-2 * REMEMBERED_TRIALS // 3 :]
+def _remembered(selector: Selector, trials: Sequence[Trial]) -> list[Trial]:
+    finished = selector.eligible(trials)
+    best, latest = (
+        sorted(finished, key=selector.loss)[: REMEMBERED_TRIALS // 3],
+        finished[-2 * REMEMBERED_TRIALS // 3 :],
+    )
     numbers = {trial.number for trial in best + latest}
     return [trial for trial in finished if trial.number in numbers]

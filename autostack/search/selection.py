@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autostack.oof.block import Block
+from autostack.crossfit.block import Block
 from autostack.search.trial import Trial
 
 # How many standard errors a stack must gain over the best safer one: half of the blend alone, a flexible
@@ -34,7 +34,7 @@ def _complexity(trial: Trial) -> int:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Selector:
     maximise: bool
     on_labels: bool
     max_latency_ms: float | None = None

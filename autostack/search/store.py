@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from autostack.crossfit.block import Block
 from autostack.errors import InputError, unknown
-from autostack.files import read_versioned, write_json
-from autostack.oof.block import Block
+from autostack.files import read_versioned, replacing, write_json
 from autostack.search.trial import Trial
 
-FORMAT = 1
+FORMAT = 2
 ROOT = Path("mlruns")
 
 
@@ -20,7 +20,7 @@ class SearchFolder:
         self.facts: dict[str, Any] = read_versioned(path / "search.json", FORMAT)
         plan = read_versioned(path / "blocks.json", FORMAT)
         self.blocks = [Block(**block) for block in plan["blocks"]]
-        self.planned_for: int = plan["planned_for"]  # the last trial that blocks were bought for
+        self.planned_for: int = plan["planned_for"]  # the last trial that blocks were planned for
         self.trials: list[Trial] = []
         self._whole_bytes = 0
         self.read_new_trials()
@@ -33,18 +33,11 @@ class SearchFolder:
         write_json(path / "search.json", {"format": FORMAT, **facts})
         return cls(path)
 
-    @classmethod
-    def find(cls, name: str | None, root: Path = ROOT) -> "SearchFolder":
-        """The named search, or the one that ran last."""
-        paths = {path.name: path for path in search_paths(root)}
-        if not paths:
-            raise InputError(
-                f"There is no search in {root.resolve()}. Run one with: autostack search DATA --target COL"
-            )
-        if name is not None and name not in paths:
-            raise unknown("search", name, paths)
-        latest = max(paths.values(), key=lambda path: (path / "search.json").stat().st_mtime)
-        return cls(paths[name] if name else latest)
+    @property
+    def winner(self) -> Trial | None:
+        """As the search decided it. A later version's rule does not rewrite it."""
+        number = self.trials[-1].winner if self.trials else None
+        return None if number is None else self.trials[number]
 
     def read_new_trials(self) -> None:
         with open(self.path / "trials.jsonl", "rb") as journal:
@@ -72,6 +65,12 @@ class SearchFolder:
         self.trials.append(trial)
         self._whole_bytes += len(line)
 
+    def rewrite_trials(self, trials: list[Trial]) -> None:
+        content = "".join(json.dumps(trial.to_json()) + "\n" for trial in trials).encode()
+        with replacing(self.path / "trials.jsonl") as draft:
+            draft.write_bytes(content)
+        self.trials, self._whole_bytes = trials, len(content)
+
     def save_blocks(self) -> None:
         blocks = [vars(block) for block in self.blocks]
         write_json(self.path / "blocks.json", {"format": FORMAT, "planned_for": self.planned_for, "blocks": blocks})
@@ -80,6 +79,14 @@ class SearchFolder:
         self.facts |= facts
         write_json(self.path / "search.json", self.facts)
 
+    def keep_trace(self, name: str, trace: str) -> str:
+        """Keep a failure's traceback, and return a sentence that says where."""
+        if not trace:
+            return ""
+        with replacing(file := self.path / "failures" / f"{name}.txt") as draft:
+            draft.write_text(trace, encoding="utf-8")
+        return f" The traceback is in {file}."
+
     def unsent_oof(self, number: int) -> Path:
         """Where a trial's OOF predictions wait for the tracker."""
         return self.path / "outbox" / f"{number}.npy"
@@ -87,3 +94,13 @@ class SearchFolder:
 
 def search_paths(root: Path) -> list[Path]:
     return sorted(file.parent for file in (root / "searches").glob("*/search.json"))
+
+
+def find_search(name: str | None, root: Path = ROOT) -> Path:
+    """The named search, or the one that ran last."""
+    paths = {path.name: path for path in search_paths(root)}
+    if not paths:
+        raise InputError(f"There is no search in {root.resolve()}. Run one with: autostack search DATA --target COL")
+    if name is not None and name not in paths:
+        raise unknown("search", name, paths)
+    return paths[name] if name else max(paths.values(), key=lambda path: (path / "search.json").stat().st_mtime)

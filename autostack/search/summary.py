@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from autostack.errors import InputError
-from autostack.search.selection import Judge
+from autostack.errors import InputError, option
+from autostack.search.selection import Selector
 from autostack.search.store import SearchFolder
 from autostack.search.trial import Trial
 
 
-def judge_of(folder: SearchFolder) -> Judge:
-    return Judge(folder.facts["maximise"], folder.facts["on_labels"], folder.facts["settings"]["max_latency_ms"])
+def selector_of(folder: SearchFolder) -> Selector:
+    return Selector(folder.facts["maximise"], folder.facts["on_labels"], folder.facts["settings"]["max_latency_ms"])
 
 
 def chosen_trial(folder: SearchFolder, number: int | None = None) -> Trial:
@@ -20,30 +20,35 @@ def chosen_trial(folder: SearchFolder, number: int | None = None) -> Trial:
         if (trial := folder.trials[number]).state != "complete":
             raise InputError(f"Trial {number} failed ({trial.cause}). Choose another.")
         return trial
-    if winner := judge_of(folder).winner(folder.trials):
+    if winner := folder.winner:
         return winner
     if latencies := [trial.metrics["latency_ms"] for trial in folder.trials if trial.state == "complete"]:
-        raise InputError(f"No stack met --max-latency-ms; the fastest takes {min(latencies):.1f} ms. Raise the limit.")
+        limit = option("max_latency_ms", folder.facts["settings"]["max_latency_ms"])
+        raise InputError(f"No stack met {limit}; the fastest takes {min(latencies):.1f} ms. Raise the limit.")
     raise InputError(f"Search {folder.name!r} has no finished trial yet. Run its search command again to carry on.")
 
 
 def summarise(folder: SearchFolder) -> dict[str, Any]:
-    judge, facts = judge_of(folder), folder.facts
-    winner = judge.winner(folder.trials)
+    selector, facts = selector_of(folder), folder.facts
+    winner = folder.winner
     shared = ("task", "target", "metric", "maximise", "rows", "validation", "columns", "dropped", "leaks", "test")
     summary = {"name": folder.name, **{key: facts.get(key) for key in shared}}
+    summary["validation_reason"] = facts.get("validation_reason")
     summary |= dict.fromkeys(("estimate", "best", "best_single", "plain_average", "stacking_helped"))
     scored = [block for block in folder.blocks if block.score is not None]
     if winner and scored:
-        single = min(scored, key=judge.loss)
-        estimate = judge.estimate(folder.trials, winner)
-        widest = max(judge.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
+        single = min(scored, key=selector.loss)
+        stored = facts.get("estimate") or {}  # a search that was interrupted has none for its latest trials
+        estimate = (
+            stored["of"] if stored.get("trials") == len(folder.trials) else selector.estimate(folder.trials, winner)
+        )
+        widest = max(selector.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
         summary |= {
             "estimate": estimate,
             "best": winner.shown(),
             "best_single": {"model": single.learner, "folds": single.folds, "score": single.score},
             "plain_average": {"members": len(widest.spec.models), "score": widest.metrics.get("plain_average")},
-            "stacking_helped": len(winner.weights) > 1 and judge.sign * estimate["value"] < judge.loss(single),
+            "stacking_helped": len(winner.weights) > 1 and selector.sign * estimate["value"] < selector.loss(single),
         }
     summary["failed_learners"] = {block.learner: block.cause for block in folder.blocks if block.state == "failed"}
     summary["trials"] = [trial.shown() for trial in folder.trials]

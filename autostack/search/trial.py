@@ -18,6 +18,7 @@ class Trial:
     metrics: dict[str, float] = field(default_factory=dict)
     members: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's score and weight
     resampled: str = ""  # bootstrap scores, packed by `selection.pack_scores`
+    winner: int | None = None  # the number of the search's winner once this trial was in
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Trial":

@@ -4,30 +4,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autostack.data.cells import random_rows
 from autostack.data.dataset import Dataset
 from autostack.data.metrics import Metric
 from autostack.learners.arrays import Array
+from autostack.storage import stored
 
 TUNING_ROWS = 20_000
 
 
+@stored("decision")
 @dataclass
 class Decision:
-    threshold: float | None = None  # two classes: the second wins above this probability
+    threshold: float | None = None  # two classes: the class numbered `positive` wins above this probability
     boosts: list[float] | None = None  # more classes: each probability is multiplied by its boost
-    cuts: list[float] | None = None  # ordered classes: borders for the expected class number
+    cuts: list[float] | None = None  # ordered classes: borders for the expected rank
+    positive: int = 1
+    ranks: list[int] | None = None  # each class's place, where that is not its number
 
     def labels(self, chances: Array) -> Array:
         if self.threshold is not None:
-            return (chances[:, 1] > self.threshold).astype(int)
+            return np.where(chances[:, self.positive] > self.threshold, self.positive, 1 - self.positive)
         if self.cuts is not None:
-            return np.searchsorted(self.cuts, chances @ np.arange(chances.shape[1]))
+            ranks = np.array(self.ranks or range(chances.shape[1]))
+            return ranks.argsort()[np.searchsorted(self.cuts, chances @ ranks)]
         return (chances if self.boosts is None else chances * self.boosts).argmax(axis=1)
 
 
 def tune_decision(metric: Metric, data: Dataset, chances: Array, rows: Array) -> Decision:
     """The best rule on `rows`. The plain rule stays unless another is better by more than noise."""
-    rows = rows[:: -(-len(rows) // TUNING_ROWS) or 1]
+    rows = rows[random_rows(len(rows), TUNING_ROWS)]
     if metric.needs != "labels" or len(rows) < 20:
         return Decision()
     y, chances, classes = data.y[rows], chances[rows], data.task.width
@@ -35,13 +41,17 @@ def tune_decision(metric: Metric, data: Dataset, chances: Array, rows: Array) ->
     if classes == 2:
         shares = np.linspace(0.01, 0.99, 50)
         # Quantiles among all rows and among the rarer class's, so that a rare class gets a fine grid too.
-        rarer = chances[y == (y.mean() < 0.5), 1]
-        grid = np.union1d(np.quantile(chances[:, 1], shares), np.quantile(rarer, shares[::2]) if len(rarer) else [])
-        rules = [Decision(threshold=float(threshold)) for threshold in grid]
+        positive = data.task.positive
+        rarer = chances[y == (y.mean() < 0.5), positive]
+        grid = np.union1d(
+            np.quantile(chances[:, positive], shares), np.quantile(rarer, shares[::2]) if len(rarer) else []
+        )
+        rules = [Decision(float(threshold), positive=positive) for threshold in grid]
     elif metric.name == "quadratic_kappa":
-        borders, centre = np.arange(classes - 1) + 0.5, y.mean()
+        borders, centre = np.arange(classes - 1) + 0.5, data.task.class_ranks[y].mean()
         rules = [
-            Decision(cuts=(centre + squeeze * (borders - centre)).tolist()) for squeeze in np.linspace(0.4, 1.1, 15)
+            Decision(cuts=(centre + squeeze * (borders - centre)).tolist(), ranks=data.task.ranks or None)
+            for squeeze in np.linspace(0.4, 1.1, 15)
         ]
     else:
         priors = (np.bincount(y, weights, classes) + 1) / len(y)

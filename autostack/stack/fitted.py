@@ -1,44 +1,52 @@
 """A fitted stack: all that predicting needs, and nothing of the search."""
 
+import html
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from autostack.crossfit.loop import FoldModel, mean_prediction
 from autostack.data.external import read_predictions
 from autostack.data.reading import as_table
-from autostack.data.schema import Rows, Schema
+from autostack.data.rows import Rows
+from autostack.data.schema import Schema
 from autostack.data.task import Task
-from autostack.errors import InputError
+from autostack.errors import InputError, listed, option
+from autostack.execution.threads import one_thread
+from autostack.execution.workers import core_count
 from autostack.learners.arrays import Array
-from autostack.oof.loop import FoldModel, mean_prediction
-from autostack.oof.workers import core_count
+from autostack.options import documented
 from autostack.stack.decision import Decision
-from autostack.stack.top import Top
+from autostack.stack.levels import MetaLevels
+from autostack.storage import stored
 
 CHUNK_ROWS = 8_192
 PARALLEL_ROWS = 200
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@dataclass
+@stored("stack")
+@dataclass(repr=False)
 class FittedStack:
+    """A fitted stack, as `autostack.load` returns it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        A classifier's labels, in the order of the columns of `predict_proba`.
+    schema : Schema
+        Each column's type and stored format.
+    """
+
     schema: Schema
     task: Task
-    names: list[str]  # every member that the top was fitted on
+    names: list[str]  # every member that the meta-learner was fitted on
     members: dict[str, list[FoldModel]]  # those with weight
     external: list[str]  # those with weight whose predictions are made elsewhere
-    top: Top
+    meta: MetaLevels
     decision: Decision
 
     @property
@@ -47,20 +55,64 @@ class FittedStack:
             raise AttributeError("A regression stack has no classes_.")
         return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 or isinstance(labels[0], str) else None)
 
-    def predict(self, table: Any, external: Mapping[str, Any] | None = None) -> Array:
-        """Labels or values. `external` maps a member made elsewhere to its predictions for these rows."""
-        return self.answers(self.outputs(table, external))
+    @documented()
+    def predict(self, table: Any, external: Mapping[str, Any] | None = None, sep: str | None = None) -> Array:
+        """Predict labels or values. One dict is one row.
 
-    def predict_proba(self, table: Any, external: Mapping[str, Any] | None = None) -> Array:
-        """One column per class, in the order of `classes_`."""
+        {parameters}
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_rows,)
+        """
+        return self.answers(self.outputs(as_table(table, sep), external))
+
+    @documented()
+    def predict_proba(self, table: Any, external: Mapping[str, Any] | None = None, sep: str | None = None) -> Array:
+        """Predict each class's probability.
+
+        {parameters}
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_rows, n_classes)
+            In the order of `classes_`.
+        """
         if not self.task.classifies:
             raise InputError("A regression stack has no probabilities.")
-        return self.outputs(table, external)
+        return self.outputs(as_table(table, sep), external)
 
+    @documented()
     def predict_members(self, table: Any) -> dict[str, Array]:
-        """Each member's own labels or values."""
+        """Predict with each member alone.
+
+        {parameters}
+
+        Returns
+        -------
+        predictions : dict
+            Each member's labels or values.
+        """
         outputs = self.member_outputs(self.schema.conform(as_table(table)))
         return {name: replace(self, decision=Decision()).answers(each) for name, each in outputs.items()}
+
+    def _facts(self) -> dict[str, str]:
+        shares = sorted(self.weights().items(), key=lambda item: -(item[1] or 0))
+        members = [name if share is None else f"{name} {share:.0%}" for name, share in shares]
+        classes = f" ({listed(self.task.spellings, 6)})" if self.task.classifies else ""
+        return {
+            "predicts": f"{self.task.target!r}, {self.task.kind}{classes}",
+            "from": f"{len(self.schema.columns):,} column(s): {listed(self.schema.kinds, 6)}",
+            "members": ", ".join(members[:6]) + f" and {len(members) - 6} more" * (len(members) > 6),
+        }
+
+    def __repr__(self) -> str:
+        return "FittedStack\n" + "\n".join(f"  {title}: {text[:300]}" for title, text in self._facts().items())
+
+    def _repr_html_(self) -> str:
+        cell = '<t{0} style="text-align: left">{1}</t{0}>'.format
+        rows = (f"<tr>{cell('h', title)}{cell('d', html.escape(text))}</tr>" for title, text in self._facts().items())
+        return f"<table><caption>FittedStack</caption>{''.join(rows)}</table>"
 
     def answers(self, outputs: Array, classes: Array | None = None) -> Array:
         """Values, or labels taken from `classes` or else from `classes_`."""
@@ -79,7 +131,7 @@ class FittedStack:
             if name not in given:
                 raise InputError(
                     f"This stack needs the predictions of its member {name!r}, which was made elsewhere. "
-                    f"Pass {name}=FILE to --external in predict or to --external-test, or use external= in Python."
+                    f"Pass them with {option('external', {name: 'FILE'})}."
                 )
         return {name: read_predictions(name, given[name], self.task, ids, len(ids)) for name in self.external}
 
@@ -97,7 +149,7 @@ class FittedStack:
         size = int(np.clip(200_000 // (rows.values.shape[1] + 50), 100, CHUNK_ROWS))
         chunks = np.array_split(np.arange(len(rows)), cores * -(-len(rows) // (size * cores)))
         predict(rows.take(chunks[0][:1]))  # boosters load on first use, which must not race
-        with _thread_pools().limit(limits=1), ThreadPoolExecutor(cores) as threads:
+        with one_thread(), ThreadPoolExecutor(cores) as threads:
             parts = list(threads.map(lambda chunk: predict(rows.take(chunk)), chunks))
         return {name: np.concatenate([part[number] for part in parts]) for number, name in enumerate(self.members)}
 
@@ -105,12 +157,12 @@ class FittedStack:
         idle = np.zeros((len(rows), self.task.width))
         if not len(rows):
             return idle
-        combined = self.top.predict(rows, [outputs.get(name, idle) for name in self.names])
+        combined = self.meta.predict(rows, [outputs.get(name, idle) for name in self.names])
         return combined / combined.sum(axis=1, keepdims=True) if self.task.classifies else combined
 
     def weights(self) -> dict[str, float | None]:
         """Each used member's share; None under a meta-learner that has no weights."""
-        weights, used = self.top.weights, [*self.members, *self.external]
+        weights, used = self.meta.weights, [*self.members, *self.external]
         if weights is None:
             return dict.fromkeys(used)
         return {name: float(weights[self.names.index(name)] / (weights.sum() or 1)) for name in used}

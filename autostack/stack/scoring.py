@@ -1,4 +1,4 @@
-"""The one yardstick: every stack and learner is scored on the same rows, folds and bootstrap samples."""
+"""The one scorer: every stack and learner is scored on the same rows, folds and bootstrap samples."""
 
 from functools import cached_property
 
@@ -15,10 +15,10 @@ RESAMPLED_ROWS = 10_000
 SECONDARY = {True: ("log_loss", "accuracy", "roc_auc"), False: ("rmse", "mae", "r2")}
 
 
-class Yardstick:
+class Scorer:
     def __init__(self, data: Dataset, metric: Metric) -> None:
         self.data, self.metric = data, metric
-        self.plan = data.splitter.yardstick()
+        self.plan = data.splitter.scoring_plan()
         if data.splitter.forward:  # the meta-learner needs OOF rows before the first that it predicts
             first = data.splitter.plan(2)[0].train
             self.plan = [split for split in self.plan if len(split.train) > len(first)]

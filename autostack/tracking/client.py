@@ -1,5 +1,6 @@
 """An MLflow client, with the local store made ready."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,22 @@ def connect(root: Path, uri: str | None) -> Any:
                 _create_store(root)
             location.follow_move(root)
     uri = uri or location.local_uri(root)
-    return MlflowClient(uri, uri)
+    return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or (None if _is_databricks(uri) else uri))
+
+
+def _is_databricks(uri: str) -> bool:
+    return uri.partition(":")[0] == "databricks"
+
+
+def experiment_folder(uri: str | None) -> str:
+    """What stands before an experiment's name. On Databricks a name is a path, best in the user's own folder."""
+    if not uri or not _is_databricks(uri):
+        return ""
+    from mlflow.utils.databricks_utils import get_databricks_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    answer = http_request(get_databricks_host_creds(uri), "/api/2.0/preview/scim/v2/Me", "GET", raise_on_status=False)
+    return f"/Users/{user}/" if answer.ok and (user := answer.json().get("userName")) else "/Shared/"
 
 
 def _create_store(root: Path) -> None:

@@ -50,7 +50,14 @@ def local_uri(root: Path) -> str:
 
 
 def database_uri(file: Path) -> str:
-    return "sqlite:///" + quote(file.resolve().as_posix(), safe="/:")
+    """SQLAlchemy unquotes the path from 2.1 on. Before that, only a relative path can get past a "?"."""
+    from sqlalchemy import make_url
+
+    path = file.resolve().as_posix()
+    spellings = [f"sqlite:///{each}" for each in (quote(path, safe="/:"), path)]
+    return (
+        next((uri for uri in spellings if make_url(uri).database == path), None) or f"sqlite:///{os.path.relpath(file)}"
+    )
 
 
 def artifact_root(root: Path) -> str:
@@ -77,12 +84,13 @@ def failure(error: Exception, uri: str | None) -> str:
 
 
 def follow_move(root: Path) -> None:
-    """MLflow stores absolute artifact locations, so a moved or copied mlruns/ needs them rewritten."""
+    """MLflow stores absolute artifact locations and has no call to change them, so a moved mlruns/ takes SQL."""
     here = artifact_root(root)
+    ours = "SELECT experiment_id FROM experiment_tags WHERE key = 'autostack.search'"
+    query = f"SELECT artifact_location FROM experiments WHERE experiment_id = 0 OR experiment_id IN ({ours})"
     with closing(sqlite3.connect(root / "mlflow.db", timeout=60)) as database, database:
-        (default,) = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
-        before = default.rpartition("/")[0]
-        if before != here and before.endswith("/artifacts"):
+        places = {location.rpartition("/")[0] for (location,) in database.execute(query)}
+        for before in (place for place in places - {here} if place.endswith("/artifacts")):
             for table, columns in _ARTIFACT_COLUMNS.items():
                 for column in columns:
                     change = f"UPDATE {table} SET {column} = ? || substr({column}, ?) WHERE substr({column}, 1, ?) = ?"

@@ -1,6 +1,7 @@
 """An export as an MLflow model: the files that MLflow needs, logging it, and MLflow's way in."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,9 @@ def add_mlflow_files(folder: Path) -> None:
         ignore=shutil.ignore_patterns("__pycache__"),
         dirs_exist_ok=True,
     )
-    requirements = [
-        f"{name}=={version}" for name, version in {"mlflow": mlflow.__version__, **manifest["versions"]}.items()
-    ]
+    # xgboost-cpu is the same library as xgboost, but not every system can install it.
+    versions = {"mlflow": mlflow.__version__, **manifest["versions"]}
+    requirements = [f"{name.removesuffix('-cpu')}=={version}" for name, version in versions.items()]
     (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
     environment = {"python": manifest["python"], "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
     (folder / "python_env.yaml").write_text(yaml.safe_dump(environment))
@@ -37,8 +38,15 @@ def add_mlflow_files(folder: Path) -> None:
     )
 
     # Typed columns would refuse blanks in integers and integers in floats; the stack's schema reads them all.
-    inputs = Schema([ColSpec(AnyType(), name, required=False) for name in manifest["schema"]["columns"]])
-    model = Model(signature=ModelSignature(inputs, params=ParamSchema([ParamSpec("proba", "boolean", False)])))
+    unnamed, task = manifest["schema"]["unnamed_inputs"], manifest["task"]
+    inputs = Schema(
+        [ColSpec(AnyType(), None if unnamed else name) for name in unnamed or manifest["schema"]["columns"]]
+    )
+    if unnamed and unnamed != [f"x{number}" for number in range(len(unnamed))]:
+        inputs = None  # MLflow would number an array's columns 0, 1, 2, and those are other columns' names
+    kinds = {bool: "boolean", int: "long", float: "double", str: "string"}
+    outputs = Schema([ColSpec(kinds[type(task["labels"][0])] if task["labels"] else "double", task["target"])])
+    model = Model(signature=ModelSignature(inputs, outputs, ParamSchema([ParamSpec("proba", "boolean", False)])))
     mlflow.pyfunc.add_to_model(model, __name__, code="code", conda_env="conda.yaml", python_env="python_env.yaml")
     model.save(str(folder / "MLmodel"))
 
@@ -69,7 +77,11 @@ def register(client: Any, model_uri: str, run_id: str, name: str) -> str:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    return client.create_model_version(name, model_uri, run_id, model_id=model_uri.rpartition("/")[2]).version
+    model_id = model_uri.rpartition("/")[2]
+    if os.environ.get("MLFLOW_REGISTRY_URI", client.tracking_uri) != client.tracking_uri:
+        # A registry in another store knows nothing of this one's models, so it is given the files' address.
+        return client.create_model_version(name, client.get_logged_model(model_id).artifact_location, run_id).version
+    return client.create_model_version(name, model_uri, run_id, model_id=model_id).version
 
 
 class _Served:
@@ -85,6 +97,6 @@ class _Served:
 
 
 def _load_pyfunc(path: str) -> _Served:
-    from autostack.stack.export import load
+    from autostack.export.folder import load
 
     return _Served(load(path, trust=True))  # MLflow has already run the folder's code

@@ -13,11 +13,11 @@ import numpy as np
 
 from autostack.errors import SearchError
 from autostack.search.store import SearchFolder
-from autostack.search.summary import best_so_far, judge_of, leaderboard_rows, summarise
+from autostack.search.summary import best_so_far, leaderboard_rows, selector_of, summarise
 from autostack.search.trial import Trial
 from autostack.stack.spec import split_member
 from autostack.tracking import location
-from autostack.tracking.client import connect
+from autostack.tracking.client import connect, experiment_folder
 from autostack.tracking.model import log_model
 from autostack.tracking.ui import saved_view
 
@@ -30,7 +30,7 @@ class Runs:
         self.folder = SearchFolder(path)
         self.client = connect(self.folder.root, uri)
         self._identity = {"autostack.search": self.folder.facts["id"]}
-        self.experiment = self._experiment(local=uri is None)
+        self.experiment = self._experiment(experiment_folder(uri) + self.folder.name, local=uri is None)
         self._runs: dict[str | None, Any] = {}  # by trial number; the summary run has none
         query, token = f"tags.`autostack.search` = '{self.folder.facts['id']}'", None
         while True:
@@ -42,10 +42,10 @@ class Runs:
             number for number, run in self._runs.items() if run.status != "RUNNING" or run.lifecycle_stage != "active"
         }
 
-    def _experiment(self, local: bool) -> str:
+    def _experiment(self, stem: str, local: bool) -> str:
         """Named as the search, with its id added if another search on the server has that name."""
         search_id = self.folder.facts["id"]
-        for name in (self.folder.name, *(f"{self.folder.name}-{search_id[:length]}" for length in range(6, 33))):
+        for name in (stem, *(f"{stem}-{search_id[:length]}" for length in range(6, 33))):
             found = self.client.get_experiment_by_name(name)
             if found is None:
                 artifacts = f"{location.artifact_root(self.folder.root)}/{search_id[:12]}" if local else None
@@ -119,8 +119,8 @@ class Runs:
         """Past the size bound, a new leader's file pushes out an old leader's."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-        judge, earlier = judge_of(self.folder), self.folder.trials[: newcomer.number]
-        for trial in sorted(judge.eligible(earlier), key=judge.loss)[LEADERS_WITH_OOF - 1 : LEADERS_WITH_OOF]:
+        selector, earlier = selector_of(self.folder), self.folder.trials[: newcomer.number]
+        for trial in sorted(selector.eligible(earlier), key=selector.loss)[LEADERS_WITH_OOF - 1 : LEADERS_WITH_OOF]:
             if trial.number >= self.folder.facts["trials_with_oof"]:
                 artifacts = get_artifact_repository(
                     self._runs[str(trial.number)].artifact_uri, self.client.tracking_uri

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autostack.errors import log
-from autostack.oof.workers import Worker, WorkerError, after
+from autostack.execution.workers import Worker, WorkerError, after
 from autostack.search.store import SearchFolder
 from autostack.tracking import location, runs
 

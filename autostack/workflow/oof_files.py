@@ -9,12 +9,12 @@ import pandas as pd
 
 from autostack.data.folds import fold_numbers
 from autostack.data.reading import as_table
-from autostack.errors import InputError
 from autostack.learners.arrays import Array
 from autostack.search.store import SearchFolder
 from autostack.search.summary import chosen_trial
 from autostack.stack.fitted import FittedStack
 from autostack.workflow.assembly import reopened
+from autostack.workflow.guard import TABLES, check_file, check_unnamed_files, record_written
 from autostack.workflow.predicting import prediction_frame, write_frames
 from autostack.workflow.project import Project
 
@@ -29,10 +29,19 @@ def member_columns(stack_outputs: Mapping[str, Array], project: Project) -> pd.D
 
 
 def write_oof_files(
-    folder: SearchFolder, number: int | None, out: Path, suffix: str, test: Path | None, external: Mapping[str, Any]
+    folder: SearchFolder,
+    number: int | None,
+    out: Path,
+    suffix: str,
+    test: Path | None,
+    external: Mapping[str, Any],
+    sep: str | None,
 ) -> list[Path]:
     """The OOF matrix with fold numbers and, given test rows, their matrix and a submission."""
     trial, frames = chosen_trial(folder, number), {}
+    check_unnamed_files(
+        [out / f"oof{suffix}", *[out / f"test{suffix}", out / "submission.csv"] * bool(test)], folder.root
+    )
     with reopened(folder, trial) as assembly:
         problem, data = assembly.project.problem, assembly.project.problem.dataset
         task = data.task
@@ -41,16 +50,17 @@ def write_oof_files(
         members = member_columns(assembly.member_oof | {"stack": assembly.oof}, assembly.project)
         frames[f"oof{suffix}"] = pd.concat([_identified(problem.ids), facts, members], axis=1)
         if test is not None:
-            stack, table = assembly.fit(every_member=True), as_table(test)
+            stack, table = assembly.fit(every_member=True), as_table(test, sep)
             rows, ids = stack.schema.conform(table), stack.schema.ids(table)
             outputs = stack.member_outputs(rows) | stack.external_outputs(ids, external)
             outputs = {name: outputs[name] for name in stack.names} | {"stack": stack.combine(rows, outputs)}
             frames[f"test{suffix}"] = pd.concat([_identified(ids), member_columns(outputs, assembly.project)], axis=1)
             frames["submission.csv"] = _submission(stack, ids, outputs["stack"], problem.metric.needs)
-    if test is not None and any((out / name).exists() and (out / name).samefile(test) for name in frames):
-        raise InputError(f"Writing to {out} would overwrite {test}. Choose another folder.")
+    for name in frames:
+        check_file(out / name, TABLES, [test, *external.values()])
     for name, frame in frames.items():
         write_frames([frame], out / name)
+        record_written(out / name, folder.root)
     return [out / name for name in frames]
 
 

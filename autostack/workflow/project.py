@@ -1,39 +1,40 @@
 """A search's table, learners and blocks, freshly prepared or reopened from its folder."""
 
-import tempfile
+import json
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import joblib
+import numpy as np
 import pandas as pd
 
+from autostack.crossfit import keys
+from autostack.crossfit.block import Block
+from autostack.crossfit.cache import FitCache
+from autostack.crossfit.digest import digest
+from autostack.crossfit.runner import Runner
 from autostack.data.external import check_alignment, read_predictions
-from autostack.data.metric_choice import choose_metric
+from autostack.data.metric_choice import choose_metric, users_metric
 from autostack.data.metrics import METRICS
 from autostack.data.problem import Problem, prepare
-from autostack.data.schema import Column, Schema
 from autostack.data.table import Table
 from autostack.errors import InputError
-from autostack.files import read_versioned, replacing, write_json
+from autostack.execution.executors import DaskExecutor, LocalExecutor
+from autostack.execution.workers import core_count
+from autostack.files import replacing
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner
-from autostack.learners.library import Library
 from autostack.learners.presets import PRESETS
-from autostack.oof import keys, pickling
-from autostack.oof.block import Block
-from autostack.oof.cache import FitCache
-from autostack.oof.executors import DaskExecutor, LocalExecutor
-from autostack.oof.runner import Runner
-from autostack.oof.workers import core_count
+from autostack.search.catalog import MemberCatalog
 from autostack.search.evaluator import Evaluator
-from autostack.search.shelf import Shelf
-from autostack.search.store import FORMAT, SearchFolder
-from autostack.settings import Settings, import_object
-from autostack.stack.scoring import Yardstick
+from autostack.search.library import Library
+from autostack.search.store import SearchFolder
+from autostack.settings import Settings
+from autostack.stack.scoring import Scorer
+from autostack.workflow import stored_table
 
 OOF_FILES_BYTES = 100e6  # once every trial's OOF file would pass this, only the leaders keep theirs
 
@@ -48,12 +49,10 @@ class Project:
     data_key: str
 
     @classmethod
-    def prepare(cls, table: Table, settings: Settings) -> "Project":
+    def prepare(cls, table: Table, settings: Settings, test: Table | None = None) -> "Project":
         library = Library.parse(settings.models, settings.metas)
-        own_metric = settings.metric if callable(settings.metric) else None
-        if isinstance(settings.metric, str) and ":" in settings.metric:
-            own_metric = import_object(settings.metric)
-        problem = prepare(table, replace(settings, metric=own_metric or settings.metric), library.reads_table)
+        own_metric = users_metric(settings.metric)
+        problem = prepare(table, replace(settings, metric=own_metric or settings.metric), library.reads_table, test)
         data, external = problem.dataset, {}
         for name, source in settings.external.items():
             plain = name.isascii() and name.replace("-", "_").isidentifier()
@@ -61,6 +60,9 @@ class Project:
                 raise InputError(f"A member cannot be called {name!r}. Use letters and digits, and no learner's name.")
             external[name] = read_predictions(name, source, data.task, problem.ids, problem.table_rows)
             check_alignment(name, external[name], data.task, data.y)
+        library.learners(data)  # an unsuitable choice is refused before a folder is made
+        if data.weights is not None:
+            library.name_unweighted()
         options = settings.defining() | {
             "task": "classification" if data.task.classifies else "regression",
             "metric": problem.metric.name,
@@ -79,21 +81,57 @@ class Project:
     def fingerprint(self) -> str:
         problem = self.problem
         ids = pd.util.hash_pandas_object(problem.ids.reset_index(names="__row__")).to_numpy()
-        table = repr((asdict(problem.schema), problem.dataset.task.spellings))
-        return keys.digest((self.data_key, table, ids, self.options, self.own, self.external))
+        table = repr((problem.schema.kinds, problem.schema.dropped, problem.dataset.task.spellings))
+        return digest((self.data_key, table, ids, self.options, self.own, self.external))
 
-    def save(self, path: Path, fingerprint: str, learners: Sequence[str]) -> SearchFolder:
+    def is_same_as(self, stored: "Project", table: Table, settings: Settings) -> bool:
+        """Whether a search that an older autostack typed has this table and these settings.
+
+        If today's reading differs, it is taken up only by name, so that an old fault does not live on unasked.
+        """
+        new, old = self.problem, stored.problem
+        unsaid = {"validation", "metric", *(name for name in ("task", "positive") if getattr(settings, name) is None)}
+        given, kept = (json.loads(json.dumps(each.options)) for each in (self, stored))
+        if any(given[name] != kept.get(name, given[name]) for name in given.keys() - unsaid):
+            return False
+        if (settings.metric and new.metric.name.removeprefix("neg_") != old.metric.name.removeprefix("neg_")) or (
+            new.table_rows != old.table_rows
+            or digest([self.own, self.external]) != digest([stored.own, stored.external])
+        ):
+            return False
+
+        def reading(problem: Problem) -> Any:
+            one_sided = problem.metric.name in ("f1", "average_precision") and problem.dataset.task.positive
+            return problem.schema.kinds, problem.dataset.splitter.kind, problem.metric.name, one_sided
+
+        if not settings.name and reading(new) != reading(old):
+            return False
+        table, data = table.take(old.ids.index), old.dataset
+        try:
+            rows, y = old.schema.conform(table), data.task.encode(table.frame[table.require(data.task.target)], table)
+        except InputError:
+            return False
+        same_words = rows.words is None or not (rows.words != data.rows.words).nnz
+        same_roles = digest([new.dataset.weights, new.dataset.splitter.keys]) == digest(
+            [data.weights, data.splitter.keys]
+        )
+        same_values = np.array_equal(rows.values, data.rows.values, equal_nan=True) and np.array_equal(y, data.y)
+        return same_values and same_words and (same_roles or bool(new.validation_reason))
+
+    def write_table(self, path: Path) -> dict[str, int]:
+        ids = self.problem.ids
+        ids = ids.astype(dict.fromkeys(ids.select_dtypes(object, exclude="string"), "string"))
+        with replacing(path / stored_table.IDS) as draft:
+            ids.reset_index(names="__row__").to_parquet(draft)
+        return stored_table.write_table(path, self.problem.dataset, self.problem.schema, self.external, self.own)
+
+    def save(self, path: Path, fingerprint: str) -> SearchFolder:
         problem, data = self.problem, self.problem.dataset
-        with replacing(path / "dataset") as draft:
-            joblib.dump(data, draft)
-        ids = problem.ids.astype(dict.fromkeys(problem.ids.select_dtypes(object, exclude="string"), "string"))
-        ids.reset_index(names="__row__").to_parquet(path / "ids.parquet")
-        (path / "own.pickle.zst").write_bytes(pickling.dumps({**self.own, "external": self.external}))
-        write_json(path / "schema.json", {"format": FORMAT, **asdict(problem.schema)})
         facts = {
             "id": uuid.uuid4().hex,
             "fingerprint": fingerprint,
             "dataset_digest": self.data_key,
+            "checksums": self.write_table(path),
             "settings": self.options,
             "task": data.task.kind,
             "target": data.task.target,
@@ -104,10 +142,11 @@ class Project:
             "rows": len(data.y),
             "table_rows": problem.table_rows,
             "validation": data.splitter.kind,
+            "validation_reason": problem.validation_reason,
             "columns": problem.schema.kinds,
             "dropped": problem.schema.dropped,
             "leaks": problem.leaks,
-            "learners": [*learners, *self.external],
+            "learners": [*self.learners, *self.external],
             "trials_with_oof": int(OOF_FILES_BYTES // (8 * len(data.y) * (data.task.width + 1))),
         }
         return SearchFolder.create(path, facts)
@@ -115,39 +154,40 @@ class Project:
     @classmethod
     def open(cls, folder: SearchFolder) -> "Project":
         facts, options = folder.facts, folder.facts["settings"]
-        data = joblib.load(folder.path / "dataset")
-        stored = read_versioned(folder.path / "schema.json", FORMAT)
-        del stored["format"]
-        schema = Schema([Column(**column) for column in stored.pop("columns")], **stored)
-        own = pickling.loads((folder.path / "own.pickle.zst").read_bytes())
+        if damaged := stored_table.damaged_files(folder.path, facts["checksums"]):
+            raise InputError(f"{folder.path / damaged[0]} is damaged. Run the search's command again to mend it.")
+        data, external = stored_table.map_table(folder.path)
+        schema, own = stored_table.read_schema(folder.path), stored_table.read_own(folder.path)
         metric = choose_metric(own["metric"], data.task, data.y) if own["metric"] else METRICS[facts["metric"]]
-        ids = pd.read_parquet(folder.path / "ids.parquet").set_index("__row__").rename_axis(None)
-        problem = Problem(data, schema, metric, ids, facts["table_rows"], facts["leaks"])
+        ids = pd.read_parquet(folder.path / stored_table.IDS).set_index("__row__").rename_axis(None)
+        problem = Problem(
+            data, schema, metric, ids, facts["table_rows"], facts["leaks"], facts.get("validation_reason")
+        )
         library = Library.parse(*(with_own(options[kind], own[kind]) for kind in ("models", "metas")))
-        return cls(problem, library, own["external"], options, own["metric"], facts["dataset_digest"])
+        return cls(problem, library, external, options, own["metric"], facts["dataset_digest"])
+
+    @cached_property
+    def learners(self) -> dict[str, Learner]:
+        return self.library.learners(self.problem.dataset)
 
     def learner(self, name: str) -> Learner:
         return self.library.learner(name, self.problem.dataset.task.classifies)
 
-    def shelf(self, blocks: list[Block]) -> Shelf:
-        return Shelf(blocks, self.external, len(self.problem.schema.columns), self.problem.dataset.splitter.forward)
-
-    def evaluator(self, shelf: Shelf) -> Evaluator:
-        return Evaluator(Yardstick(self.problem.dataset, self.problem.metric), shelf, self.library.metas, self.external)
-
-    @contextmanager
-    def runner(self, folder: SearchFolder | None, jobs: int | None = None, cluster: Any = None) -> Iterator[Runner]:
-        """Without a folder, the fits are kept only for as long as the block lasts."""
-        data = self.problem.dataset
-        executor = (
-            DaskExecutor(data, cluster)
-            if cluster
-            else LocalExecutor(data, core_count(jobs), folder.path / "dataset" if folder else None)
+    def catalog(self, blocks: list[Block]) -> MemberCatalog:
+        return MemberCatalog(
+            blocks, self.external, len(self.problem.schema.columns), self.problem.dataset.splitter.forward
         )
-        with tempfile.TemporaryDirectory(prefix="autostack-") as scratch:
-            cache = FitCache(folder.root / "cache", folder.facts["id"]) if folder else FitCache(Path(scratch))
-            with Runner(data, self.data_key, cache, executor) as runner:
-                yield runner
+
+    def evaluator(self, catalog: MemberCatalog) -> Evaluator:
+        return Evaluator(Scorer(self.problem.dataset, self.problem.metric), catalog, self.library.metas, self.external)
+
+    def runner(self, folder: SearchFolder | None, jobs: int | None = None, cluster: Any = None) -> Runner:
+        """Without a folder, the fits are kept in memory."""
+        data = self.problem.dataset
+        mapped = partial(stored_table.map_dataset, folder.path.resolve()) if folder else None
+        executor = DaskExecutor(data, cluster) if cluster else LocalExecutor(data, core_count(jobs), mapped)
+        cache = FitCache(folder.root / "cache", folder.facts["id"]) if folder else None
+        return Runner(data, self.data_key, cache, executor)
 
 
 def with_own(names: Sequence[str], own: dict[str, Any]) -> list[Any]:

@@ -2,18 +2,19 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from filelock import Timeout
 
 from autostack.errors import SearchError
+from autostack.execution.workers import Worker
 from autostack.files import replacing
 from autostack.search.store import SearchFolder
 from autostack.tracking import location
 from autostack.tracking.model import log_model, register
 from autostack.tracking.runs import Runs
-from autostack.workflow.upkeep import search_lock
+from autostack.workflow.opening import search_lock
 
 
 @contextmanager
@@ -49,3 +50,11 @@ def register_export(folder: SearchFolder, uri: str | None, export: Path, name: s
         if run_id is None:
             raise SearchError("the search is still running")
         return register(runs.client, log_model(runs.client, runs.experiment, run_id, export), run_id, name)
+
+
+def register_export_apart(folder: SearchFolder, uri: str | None, export: Path, name: str) -> str:
+    """In a process of its own, which leaves the caller's MLflow settings alone."""
+    with closing(Worker()) as worker:
+        return worker.call(
+            register_export, SearchFolder(folder.path.resolve()), location.chosen_uri(uri), export.resolve(), name
+        )

@@ -1,0 +1,1 @@
+"""Encoders and generated features, each fitted on one fold's training rows."""

@@ -1,0 +1,109 @@
+"""Generated features for tree learners: arithmetic, oblique axes and what the nearest rows say."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from autostack.data.rows import LARGEST, Rows
+from autostack.encoding.encoders import Encoder, joined
+from autostack.learners.arrays import Array, distances_to, in_batches
+from autostack.learners.base import TrainingData
+from autostack.learners.boosting import TREE_COLUMNS
+from autostack.learners.families.gaussian import learn_kernel
+from autostack.learners.families.lightgbm import gains
+from autostack.learners.families.proximity import nearest, vote
+from autostack.storage import stored
+
+OPERATIONS = (np.add, np.subtract, np.multiply, np.divide)
+NEIGHBOURHOODS = (4, 12, 40)
+
+
+@stored("arithmetic")
+@dataclass
+class Arithmetic:
+    formulas: Array  # rows of operation, left column, right column
+
+    def transform(self, rows: Rows) -> Array:
+        results = np.empty((len(rows), len(self.formulas)), dtype=np.float32)
+        with np.errstate(all="ignore"):
+            for number, operation in enumerate(OPERATIONS):
+                chosen = self.formulas[:, 0] == number
+                results[:, chosen] = operation(*(rows.values[:, side] for side in self.formulas[chosen, 1:].T))
+        return np.nan_to_num(np.clip(results, -LARGEST, LARGEST), copy=False)
+
+
+def fit_arithmetic(training: TrainingData, leading: Array) -> Arithmetic:
+    """Try every operation on pairs of the leading numeric columns, and keep what a quick booster uses most."""
+    formulas = [(operation, a, b) for a, b in combinations(leading[:10], 2) for operation in range(len(OPERATIONS))]
+    candidates = Arithmetic(np.array(formulas, dtype=int).reshape(-1, 3))
+    sample = training.take(training.splitter.sample(3_000))
+    rivals = sample.x if sample.x.shape[1] <= TREE_COLUMNS else sample.x[:, leading[:TREE_COLUMNS]]
+    x = np.hstack([candidates.transform(Rows(sample.x)), rivals])
+    worth = gains(replace(sample, x=x, categorical=[]))[: len(formulas)]
+    return Arithmetic(candidates.formulas[np.argsort(-worth, kind="stable")[: min(24, 3 * len(leading))]])
+
+
+@stored("axes")
+@dataclass
+class Axes:
+    """Linear combinations of the columns, which a tree could only approach in many splits."""
+
+    sources: list[Encoder]
+    directions: Array
+
+    def transform(self, rows: Rows) -> Array:
+        x = joined([source.transform(rows) for source in self.sources])
+        return (x @ self.directions.astype(float)).astype(np.float32)
+
+
+def fit_axes(training: TrainingData, sources: list[Encoder]) -> Axes:
+    """The principal axes, and the least-squares directions toward the target."""
+    from sklearn.linear_model import Ridge
+    from sklearn.utils.extmath import randomized_svd
+
+    x = training.x - training.x.mean(axis=0)
+    directions = [randomized_svd(x, min(8, *x.shape), random_state=0)[2]]
+    if len(x) > 5 * x.shape[1]:  # with fewer rows the direction would memorise the targets
+        directions.append(np.atleast_2d(Ridge(10.0).fit(x, training.targets[:, :12]).coef_))
+    return Axes(sources, np.vstack(directions).T.astype(np.float32))
+
+
+@stored("vicinity")
+@dataclass
+class Vicinity:
+    """Mean targets of the nearest rows and the distances to them, with columns scaled by their relevance."""
+
+    sources: list[Encoder]
+    stretch: Array
+    seen: Array
+    targets: Array
+
+    def transform(self, rows: Rows) -> Array:
+        z = joined([source.transform(rows) for source in self.sources]) * self.stretch
+        squares = distances_to(self.seen.astype(float))
+        return in_batches(lambda part: self.describe(squares(part)), z.astype(float), len(self.seen))
+
+    def describe(self, squares: Array) -> Array:
+        rows, distances = nearest(squares, min(NEIGHBOURHOODS[-1], squares.shape[1]))
+        visible, prior = np.isfinite(distances), self.targets.mean(axis=0)
+        distances, targets = np.minimum(distances, 1e3), self.targets[rows]
+        votes = [vote(distances[:, :k], visible[:, :k], targets[:, :k], prior) for k in NEIGHBOURHOODS]
+        # Rounding hides the noise that single precision leaves in a distance of zero.
+        return np.hstack([*votes, np.round(distances[:, :10:9], 2)], dtype=np.float32)
+
+
+def fit_vicinity(training: TrainingData, sources: list[Encoder]) -> tuple[Vicinity, Array]:
+    stretch = learn_kernel(training, steps=25).stretch
+    stretch = stretch / (np.linalg.norm(stretch * training.x.std(axis=0)) + np.float32(1e-9))
+    z, everyone = training.x * stretch, np.arange(len(training.y))
+    vicinity = Vicinity(sources, stretch, z, training.targets.astype(np.float32))
+
+    distances = distances_to(z)
+
+    def describe(rows: Array) -> Array:
+        squares = distances(z[rows])
+        squares[training.splitter.hidden(rows, everyone)] = np.inf
+        return vicinity.describe(squares)
+
+    return vicinity, in_batches(describe, everyone, len(z) // 2)

@@ -1,0 +1,85 @@
+"""XGBoost."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from autostack.learners.arrays import Array, softmax
+from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.boosting import (
+    TREE_COLUMNS,
+    RebuiltOnLoad,
+    bin_count,
+    boosting_cost,
+    class_count,
+    learning_rate,
+    most_rounds,
+    objective_name,
+    tree_growth,
+)
+from autostack.learners.views import ORDINAL
+from autostack.storage import stored
+
+
+@stored("xgboost")
+@dataclass
+class XGBoost(RebuiltOnLoad):
+    raw: bytes
+    classifies: bool
+
+    @cached_property
+    def _booster(self) -> Any:
+        import xgboost
+
+        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.raw))
+
+    def predict(self, x: Array) -> Array:
+        scores = self._booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1).astype(float)
+        return softmax(scores) if self.classifies else scores
+
+    def at(self, step: int) -> "XGBoost":
+        return replace(self, raw=bytes(self._booster[: min(step, self._booster.num_boosted_rounds())].save_raw()))
+
+
+def fit_xgboost(training: TrainingData, rate: float, **params: Any) -> XGBoost:
+    import xgboost
+
+    rate, monitor = learning_rate(training, rate), training.monitor
+    params |= class_count(training, "num_class") | {
+        "objective": objective_name(
+            training, "binary:logistic", "multi:softprob", "reg:squarederror", "reg:absoluteerror"
+        ),
+        "eta": rate,
+        "max_depth": params["max_depth"] + round(np.log2(tree_growth(training))),
+        "nthread": 1,
+        "seed": training.seed,
+        "verbosity": 0,
+        "max_bin": min(256, 4 * bin_count(training)),
+        "colsample_bytree": min(1, TREE_COLUMNS / training.x.shape[1]),
+    }
+    data = xgboost.QuantileDMatrix(
+        training.x, training.y, weight=training.weights, nthread=1, max_bin=params["max_bin"]
+    )
+    held = None if monitor.x is None else xgboost.DMatrix(monitor.x, nthread=1)
+    booster = xgboost.Booster(params, [data] if held is None else [data, held])
+
+    def held_out() -> Array:
+        scores = booster.predict(held, output_margin=True).reshape(len(monitor.x), -1)
+        return softmax(scores) if training.task.classifies else scores
+
+    def advance() -> None:
+        booster.update(data, booster.num_boosted_rounds())
+
+    for step in monitor.run(10, most_rounds(training), int(1 / rate), advance):
+        monitor.record(step, held_out)
+    return XGBoost(bytes(booster.save_raw()), training.task.classifies)
+
+
+def _cost(shape: Shape) -> float:
+    return boosting_cost(0.8)(shape) + 2e-3 * shape.columns * shape.outputs  # it scans every column's bins
+
+
+_PARAMS = {"rate": 0.05, "max_depth": 5, "subsample": 0.8, "colsample_bynode": 0.4, "min_child_weight": 0.5}
+PRESETS = [Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, _PARAMS, _cost, 0.7, staged=True, package="xgboost")]

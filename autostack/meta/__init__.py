@@ -1,0 +1,1 @@
+"""The meta-learners, which combine members' predictions."""

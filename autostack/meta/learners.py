@@ -1,0 +1,211 @@
+"""The meta-learners. Each reads the members' predictions, then any passed-through features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from autostack.data.task import Task
+from autostack.learners.arrays import Array, softmax
+from autostack.learners.base import Learner, Model, TrainingData
+from autostack.learners.families.forest import fit_forest
+from autostack.learners.families.lightgbm import LightGBM, fit_from
+from autostack.learners.families.linear import fit_penalised
+from autostack.learners.own import fit_estimator, output_method
+from autostack.learners.views import DENSE
+from autostack.learners.weights import fit_least_error, fit_log_linear
+from autostack.storage import stored
+
+PASSTHROUGH = DENSE
+SLIVER = 0.02
+FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
+
+
+def _by_member(x: Array, members: int, width: int) -> Array:
+    return x[:, : members * width].reshape(len(x), members, width).transpose(1, 0, 2)
+
+
+@stored("weighted")
+@dataclass
+class Weighted:
+    """A weighted sum of the members: of their log-probabilities if `log_linear`."""
+
+    weights: Array
+    biases: Array
+    log_linear: bool = False
+
+    def scores(self, x: Array) -> Array:
+        used = np.flatnonzero(self.weights)
+        members = _by_member(x, len(self.weights), len(self.biases))[used]
+        members = np.log(members + FLOOR) if self.log_linear else members
+        return np.tensordot(self.weights[used], members, 1) + self.biases
+
+    def predict(self, x: Array) -> Array:
+        return softmax(self.scores(x)) if self.log_linear else self.scores(x)
+
+
+def _steady_weights(training: TrainingData, values: Array) -> Array:
+    """A few rows on which regressors disagree wildly would decide the weights, so those count less.
+
+    The disagreement does not depend on a row's target, so this does not bias the fit.
+    """
+    if training.task.classifies or len(values) < 3:
+        return training.row_weights
+    better = np.argsort(((values[:, :, 0] - training.y) ** 2) @ training.row_weights)[: 2 * len(values) // 3]
+    disagreement = values[better, :, 0].var(axis=0) + 1e-12
+    return training.row_weights * np.minimum(1, 2.25 * disagreement.mean() / disagreement)
+
+
+def fit_pool(training: TrainingData, members: int) -> Weighted:
+    task, values = training.task, _by_member(training.x, members, training.task.width)
+    row_weights = _steady_weights(training, values)
+    if task.classifies:
+        weights, biases = fit_log_linear(np.log(values + FLOOR, order="C"), training.y, row_weights, 20.0)
+    else:
+        weights, biases = fit_least_error(values, training.y, row_weights, 30.0, task.loss != "squared")
+    # A sliver of weight would cost a whole member's prediction time.
+    kept = np.where(weights >= min(SLIVER * weights.sum(), weights.max()), weights, 0)
+    return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, log_linear=task.classifies)
+
+
+def fit_greedy(training: TrainingData, members: int, picks: int = 25) -> Weighted:
+    """Add, with repeats, whichever member most improves the average."""
+    task, y = training.task, training.y
+    values = _by_member(training.x, members, task.width)
+    if task.classifies:  # only the true class's column matters
+        values, y = values[:, np.arange(len(y)), y, None], np.zeros_like(y)
+    total, counts, weights = np.zeros(values.shape[1:]), np.zeros(members), _steady_weights(training, values)
+    best, best_counts = np.inf, counts
+    for pick in range(1, picks + 1):
+        losses = task.errors(y, (total + values) / pick) @ weights
+        chosen = losses.argmin()
+        total += values[chosen]
+        counts[chosen] += 1
+        if losses[chosen] < best:
+            best, best_counts = losses[chosen], counts / pick
+    return Weighted(best_counts, np.zeros(task.width))
+
+
+@stored("blend")
+@dataclass
+class Blend:
+    """The pool sharpens, and the greedy average survives a confident miss. Their mean beats either."""
+
+    pool: Weighted
+    greedy: Weighted
+
+    @property
+    def weights(self) -> Array:
+        return (self.pool.weights + self.greedy.weights) / 2
+
+    def predict(self, x: Array) -> Array:
+        return (self.pool.predict(x) + self.greedy.predict(x)) / 2
+
+
+def fit_blend(training: TrainingData, members: int) -> Blend:
+    return Blend(fit_pool(training, members), fit_greedy(training, members))
+
+
+@stored("corrected")
+@dataclass
+class Corrected:
+    """The pool, and a few boosting rounds on what it misses."""
+
+    pool: Weighted
+    correction: LightGBM
+
+    @property
+    def weights(self) -> Array:
+        return self.pool.weights
+
+    def predict(self, x: Array) -> Array:
+        scores = _boosting_scores(self.pool, x)
+        scores = scores + self.correction.scores(_with_scores(self.pool, x, scores))
+        return softmax(scores) if self.pool.log_linear else scores
+
+
+def _boosting_scores(pool: Weighted, x: Array) -> Array:
+    scores = pool.scores(x)
+    return np.diff(scores) if scores.shape[1] == 2 else scores - scores.max(axis=1, keepdims=True) * pool.log_linear
+
+
+def _with_scores(pool: Weighted, x: Array, scores: Array) -> Array:
+    width = len(pool.biases)
+    passed_through = np.ones(x.shape[1] - width * len(pool.weights))
+    columns = np.flatnonzero(np.concatenate([np.repeat(pool.weights, width), passed_through]))
+    return np.hstack([scores, x[:, columns]], dtype=np.float32)
+
+
+def fit_corrected(training: TrainingData, members: int) -> Corrected:
+    pool = fit_pool(training, members)
+    scores = _boosting_scores(pool, training.x)
+    params = {"learning_rate": 0.06, "num_leaves": 8, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20.0}
+    rounds = 40 if training.task.width <= 2 else 20
+    return Corrected(
+        pool, fit_from(replace(training, x=_with_scores(pool, training.x, scores)), scores, rounds, **params)
+    )
+
+
+def _fit_linear(training: TrainingData, members: int) -> Model:
+    return fit_penalised(training, 1.0, iterations=50)
+
+
+def _fit_forest(training: TrainingData, members: int) -> Model:
+    return fit_forest(training.take(training.splitter.sample(10_000)), extra=False, trees=30, leaf=8)
+
+
+def _fit_own(training: TrainingData, members: int, **params: Any) -> Model:
+    return fit_estimator(training, **params)
+
+
+def most_meta_rows(width: int) -> int:
+    """A few weights need no more rows than this."""
+    return min(100_000, 400_000 // width)
+
+
+@dataclass(frozen=True)
+class Meta:
+    name: str
+    build: Callable[..., Model]
+    flexible: bool  # it can read passed-through features, and must clearly win to be chosen
+    effort: float  # nominal seconds to cross-validate a million input cells
+    estimator: Any = None
+
+    def learner(self, members: int, passthrough: bool, task: Task) -> Learner:
+        params: dict[str, Any] = {"members": members}
+        if self.estimator is not None:
+            params |= {
+                "estimator": self.estimator,
+                "method": output_method(self.estimator, task.classifies),
+                "in_search": True,
+            }
+        view = ("members", *(PASSTHROUGH if passthrough else ()))
+        return Learner(self.name, "meta", self.build, view, params, most_rows=most_meta_rows(task.width))
+
+
+METAS = {
+    meta.name: meta
+    for meta in (
+        Meta("blend", fit_blend, False, 0.4),
+        Meta("pool", fit_pool, False, 0.3),
+        Meta("greedy", fit_greedy, False, 0.3),
+        Meta("linear", _fit_linear, True, 0.6),
+        Meta("lightgbm", fit_corrected, True, 2.0),
+        Meta("forest", _fit_forest, True, 8.0),
+    )
+}
+MIDDLE_LEVEL = ("pool", "linear", "lightgbm")
+
+
+def own_meta(name: str, estimator: Any) -> Meta:
+    return Meta(name, _fit_own, True, 2.0, estimator)
+
+
+def member_weights(models: Sequence[Any]) -> Array | None:
+    """The members' mean weights in fitted meta-learners; None if they have no such thing."""
+    weights: list[Any] = []
+    for model in models:
+        model = getattr(model, "model", model)
+        weights.append(getattr(model, "weights", None))
+    return None if any(each is None for each in weights) else np.mean(weights, axis=0)

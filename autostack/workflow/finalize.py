@@ -1,0 +1,86 @@
+"""The work after the last trial: the winner, its test predictions and the summary run."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from autostack.data.table import Table
+from autostack.errors import log
+from autostack.execution.workers import WorkerError
+from autostack.export.folder import Export
+from autostack.report.findings import Findings, gather
+from autostack.search.store import SearchFolder
+from autostack.search.summary import summarise
+from autostack.search.trial import Trial
+from autostack.settings import Settings
+from autostack.tracking.tracker import Tracker
+from autostack.workflow.assembly import Assembly
+from autostack.workflow.packaging import package, stack_scores, write_export
+from autostack.workflow.predicting import predict_test
+
+REPORTING = "autostack.report.page"  # the tracker's process draws the summary run's report
+
+
+@dataclass
+class Outcome:
+    folder: SearchFolder
+    summary: dict[str, Any]
+    assembly: Assembly
+    export: Export
+
+
+def finalize_search(
+    folder: SearchFolder,
+    assembly: Assembly,
+    test: Table | None,
+    settings: Settings,
+    tracker: Tracker | None,
+    started: float,
+) -> Outcome:
+    summary, outbox = summarise(folder), (folder.path / "outbox").resolve()
+    changed, best = folder.facts.get("summarised") != len(folder.trials), summary["best"]["number"]
+    if tracker and settings.time:
+        # A short limit is passed by a little rather than leave MLflow without its runs.
+        tracker.give_up_after(max(started + settings.time + 1.6 - time.monotonic(), 0.3))
+    background = ThreadPoolExecutor(1)
+    if tracker and changed:
+        findings = gather(summary, assembly.scorer, assembly.member_oof, assembly.oof)
+        background.submit(_draw_report, tracker, findings, outbox / "report.html")
+    export = package(assembly, stack_scores(summary, best))
+    if test:
+        folder.update(test=predict_test(export.stack, assembly.project, test, settings.external_test, folder.path))
+    elif changed:
+        folder.update(test=None)
+    if tracker and folder.facts.get("logged_trial") != best:
+        write_export(export, outbox / "model", for_mlflow=False)
+    background.shutdown()
+    estimate = {"trials": len(folder.trials), "of": summary["estimate"]}
+    folder.update(summarised=len(folder.trials), logged_trial=best, estimate=estimate)
+    if tracker:
+        tracker.finish()
+    return Outcome(folder, summary | {"test": folder.facts.get("test")}, assembly, export)
+
+
+def _draw_report(tracker: Tracker, findings: Findings, path: Path) -> None:
+    try:
+        tracker.ask(lambda: import_module(REPORTING).write_report(findings, path))
+    except WorkerError as error:
+        log.warning(f"The summary run has no report ({error}). Add it with: autostack report")
+
+
+def finalize_seconds(test: Table | None, tracker: Tracker | None, cores: int) -> Callable[[Trial], float]:
+    """How long it will take to assemble a winner, predict the test rows, and log the summary run."""
+
+    def seconds(winner: Trial) -> float:
+        size = winner.metrics["size_mb"]
+        total = 0.1 + 0.01 * size
+        if test:
+            per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
+            total += len(test.frame) * per_row + 0.03 * size
+        return total + (0.6 + max(0.9 + 0.02 * tracker.backlog, 0.02 * size) if tracker else 0)
+
+    return seconds
