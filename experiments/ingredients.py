@@ -12,14 +12,14 @@ import pandas as pd
 from joblib import Parallel, delayed
 from suite_summary import geometric_mean, markdown
 
+from autostack.crossfit.loop import common_step, mean_prediction
 from autostack.data.reading import as_table
-from autostack.learners.metas import METAS
 from autostack.learners.presets import PRESETS
-from autostack.oof.loop import common_step, mean_prediction
+from autostack.meta.learners import METAS
 from autostack.search.store import SearchFolder
 from autostack.search.summary import chosen_trial
+from autostack.stack.levels import Stacking
 from autostack.stack.spec import StackSpec, split_member
-from autostack.stack.top import Stacking
 from autostack.workflow.project import Project
 
 GENERATED = {"arithmetic", "pair_means", "axes", "vicinity"}
@@ -39,13 +39,13 @@ WITHOUT = {
 def variants(search, test_file):
     folder = SearchFolder.find(None, search / "mlruns")
     project, winner = Project.open(folder), chosen_trial(folder).spec
-    data, shelf, test = project.problem.dataset, project.shelf(folder.blocks), as_table(test_file)
-    evaluator, rows = project.evaluator(shelf), project.problem.schema.conform(test)
+    data, catalog, test = project.problem.dataset, project.catalog(folder.blocks), as_table(test_file)
+    evaluator, rows = project.evaluator(catalog), project.problem.schema.conform(test)
     y = data.task.encode(test.frame[data.task.target]).astype(data.y.dtype)
-    everything = list(shelf.members(winner.folds).values())
+    everything = list(catalog.members(winner.folds).values())
     new, flattery = {}, []
     with project.runner(folder, jobs=1) as runner:
-        for block in [block for member in everything for block in shelf.blocks_of(member, winner.folds)]:
+        for block in [block for member in everything for block in catalog.blocks_of(member, winner.folds)]:
             order = runner.order(block, project.learner(block.learner))
             fits = [future.result() for future in order.futures]
             evaluator.add(block, runner.collect(order))
@@ -55,7 +55,7 @@ def variants(search, test_file):
                 flattery.append(ratio ** (1 if data.task.classifies else 0.5))
 
     def on_test(member):
-        return np.mean([new[block.key] for block in shelf.blocks_of(member, winner.folds)], axis=0)
+        return np.mean([new[block.key] for block in catalog.blocks_of(member, winner.folds)], axis=0)
 
     def loss(predictions):
         return (
@@ -72,7 +72,7 @@ def variants(search, test_file):
         return loss(top.predict(rows, [on_test(member) for member in spec.models]))
 
     def validated(spec):
-        return evaluator.yardstick.loss(evaluator.cross_validate(spec)[0])
+        return evaluator.scorer.loss(evaluator.cross_validate(spec)[0])
 
     random, metas = np.random.default_rng(0), ["blend", "pool", "greedy", "linear"]
     drawn = [
@@ -84,7 +84,7 @@ def variants(search, test_file):
         for _ in range(50)
     ]
     lucky = min(drawn, key=validated)
-    single = min(everything, key=lambda member: evaluator.yardstick.loss(evaluator.member_oof(member, winner.folds)))
+    single = min(everything, key=lambda member: evaluator.scorer.loss(evaluator.member_oof(member, winner.folds)))
     base = stacked(everything)
     results = {
         "The search's winner": stacked(

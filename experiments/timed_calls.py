@@ -107,7 +107,7 @@ def load():
 
 def models_from_disk():
     """A floor: unpickling the models, and the first prediction, for which the boosters parse their trees."""
-    from autostack.oof import pickling
+    from autostack.crossfit import pickling
 
     def read():
         stack, rows = pickling.loads(Path("exported/stack.pickle.zst").read_bytes())

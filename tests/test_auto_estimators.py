@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import median_absolute_error
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -135,14 +136,16 @@ def test_predictions_made_elsewhere_join_and_are_checked():
 def test_deeper_stacks_predict_and_export(levels):
     X, y = numbers(300)
     model = regressor(levels=levels, trials=2).fit(X, y)
-    assert model.best_spec_["levels"] == levels and len(model.stack_.top.middle) == levels - 2
+    assert model.best_spec_["levels"] == levels and len(model.stack_.meta.middle) == levels - 2
     assert model.score(*numbers(300, seed=1)) > 0.7
     np.testing.assert_array_equal(autostack.load(model.export("model")).predict(X), model.predict(X))
 
 
 def test_a_latency_limit_constrains_the_winner():
     X, y = numbers()
-    model = AutoStackClassifier(10, max_latency_ms=4, tracking=False, verbose=False).fit(X, y > 0)
-    assert model.summary_["best"]["metrics"]["latency_ms"] <= 4
-    with pytest.raises(InputError, match="No stack met --max-latency-ms"):
+    slow = make_pipeline(FunctionTransformer(lambda x: (time.sleep(0.05), x)[1]), PolynomialFeatures(), Ridge())
+    options = {"models": ["linear", ("slow", slow)], "trials": 4}
+    assert regressor(**options).fit(X, y).stack_.weights()["slow"] > 0.5
+    assert list(regressor(**options, max_latency_ms=100).fit(X, y).stack_.members) == ["linear"]
+    with pytest.raises(InputError, match="No stack met max_latency_ms="):
         classifier(max_latency_ms=0.001).fit(X, y > 0)

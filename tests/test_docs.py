@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from helpers import customers, run
 
-from autostack.settings import Settings, flag, read_config
+from autostack.errors import flag
+from autostack.settings import Settings, read_config
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]

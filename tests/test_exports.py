@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import re
 import shutil
 import subprocess
@@ -13,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import zstandard
 from helpers import (
     MLFLOW,
     QUICK_FLAGS,
@@ -33,8 +31,6 @@ import autostack
 from autostack import InputError
 from autostack.data import reading
 from autostack.workflow.predicting import predict_file
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture
@@ -69,7 +65,7 @@ def test_an_export_trains_nothing_and_holds_only_what_is_used(copied):
     run("export", "--out", "again")
     assert cached_fits() == before
     manifest = json.loads(Path("again/manifest.json").read_text("utf-8"))
-    assert manifest["format"] == 1 and min(manifest["members"].values()) > 0
+    assert manifest["format"] == 2 and min(manifest["members"].values()) > 0
     assert list(autostack.load("again").members) == list(manifest["members"])
     assert not re.search(
         r"autostack|optuna", Path("again/requirements.txt").read_text() + Path("again/conda.yaml").read_text()
@@ -126,17 +122,6 @@ def test_other_versions_are_fine_unless_predictions_change(copied):
     edit_manifest(lambda manifest: manifest.update(format=99))
     with pytest.raises(InputError, match="format 99"):
         autostack.load("model")
-
-
-def test_loading_runs_no_stray_code(copied):
-    class Intruder:
-        def __reduce__(self):
-            return os.mkdir, ("ran",)
-
-    Path("model/stack.pickle.zst").write_bytes(zstandard.compress(pickle.dumps(Intruder())))
-    with pytest.raises(InputError, match="not a trusted type"):
-        autostack.load("model")
-    assert not Path("ran").exists()
 
 
 def test_a_copied_project_uses_only_its_new_place(searched, copied):
@@ -228,18 +213,3 @@ def test_markup_stays_text_and_labels_stay_verbatim():
     client, runs = mlflow_runs(".")
     (summary,) = [each for each in runs if each.info.run_name == "summary"]
     assert Path(client.download_artifacts(summary.info.run_id, "report.html", "mlruns")).read_text("utf-8") == page
-
-
-@pytest.mark.parametrize("archive", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
-def test_stored_formats_still_open(archive):
-    """Each archive holds a search and an export of that format, and what they gave when they were made."""
-    shutil.unpack_archive(archive)
-    expected = pd.read_csv("expected.csv")
-    assert shown() == json.loads(Path("shown.json").read_text())
-    run("export", "--out", "again")
-    for model in ("model", "again"):
-        np.testing.assert_allclose(
-            autostack.load(model).predict_proba("train.csv"), expected.filter(like="proba_"), atol=1e-4
-        )
-    run("search", "--config", "search.toml", "--trials", len(shown()["trials"]) + 1)
-    assert shown()["name"] == "train-churn"

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +31,9 @@ from helpers import (
 from sklearn.linear_model import Ridge
 
 import autostack
+from autostack.crossfit.cache import FitCache
 from autostack.errors import SearchError
-from autostack.oof.cache import FitCache
+from autostack.execution import workers
 
 SEARCH = ["search", "train.csv", "--target", "churn"]
 
@@ -116,11 +118,11 @@ def test_interrupted_and_killed_searches_end_as_an_unbroken_one(searched):
             wait_for(lambda trials=trials: finished_trials() >= trials)
             search.suspend()
             assert "already running" in run(*SEARCH, status=2).stderr
-            workers = search.children(recursive=True)
+            children = search.children(recursive=True)
             search.send_signal(sent)
             search.resume()
             assert search.wait(30) == status
-        wait_for(lambda workers=workers: all(map(gone, workers)), 30)
+        wait_for(lambda children=children: all(map(gone, children)), 30)
         assert shown()["best"]
         fits = cached_fits() | fits
     run(*SEARCH, "--trials", 16, "--jobs", 1)
@@ -184,3 +186,53 @@ def test_runs_for_an_unreachable_server_are_sent_later_without_its_password():
         client, runs = trial_runs(".", f"http://127.0.0.1:{port}")
         assert [len(client.list_artifacts(each.info.run_id)) for each in runs] == [3, 3, 3]
     assert not any(b"s3cret" in path.read_bytes() for path in Path().rglob("*") if path.is_file())
+
+
+class SlowOnce(Ridge):
+    def fit(self, X, y, sample_weight=None):
+        time.sleep(3600 * os.path.exists(self.busy_file))
+        return super().fit(X, y)
+
+
+def test_a_timeout_is_not_for_good_and_a_failure_keeps_its_traceback():
+    SlowOnce.busy_file = str(Path("busy").resolve())
+    options = {"models": ["linear", ("slow", SlowOnce()), ("broken", Broken())], "tracking": True}
+    Path("busy").touch()
+    assert set(regressor(**options, fit_timeout=2, trials=1).fit(*numbers()).summary_["failed_learners"]) >= {"slow"}
+    Path("busy").unlink()
+    summary = regressor(**options, trials=4).fit(*numbers()).summary_
+    assert list(summary["failed_learners"]) == ["broken"] and any(
+        "slow" in each["models"] for each in summary["trials"]
+    )
+    assert "in fit\nValueError: no good" in Path("mlruns/searches", summary["name"], "failures/broken.txt").read_text()
+
+
+def test_a_timer_that_fires_after_the_reply_spares_the_next_call(monkeypatch):
+    late = []
+    monkeypatch.setattr(workers, "after", lambda _, expire: late.append(expire))
+    with closing(workers.Worker()) as worker:
+        assert worker.call(abs, -1, timeout=5) == 1
+        late[0]()
+        assert worker.call(abs, -2) == 2
+
+
+@pytest.mark.parametrize("name", ["table.bin", "columns.zst", "ids.parquet"])
+def test_a_damaged_table_is_named_and_mended(searched, name):
+    shutil.copytree(searched, ".", dirs_exist_ok=True)
+    Path("mlruns/searches/train-churn", name).write_bytes(b"")
+    assert f"{name} is damaged" in run("export", "--out", "again", status=2).stderr
+    run(*SEARCH)
+    run("export", "--out", "again")
+    assert shown()["trials"] == shown(cwd=searched)["trials"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+@pytest.mark.parametrize("module", ["click", "numpy", "pandas", "optuna"])
+def test_ctrl_c_during_any_import_is_quiet(module):
+    script = (
+        "import os, signal, sys; from autostack.__main__ import main;"
+        f"sys.addaudithook(lambda what, of: what == 'import' and of[0] == {module!r} and os.kill(os.getpid(), 2));"
+        "sys.argv[1:] = ['search']; main()"
+    )
+    done = subprocess.run([COMMAND[0], "-c", script], capture_output=True, text=True)
+    assert done.returncode == 130 and "Traceback" not in done.stderr

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import customers, numbers
 from mlxtend.classifier import StackingCVClassifier
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_iris
@@ -138,3 +139,11 @@ def test_members_can_be_tuned_and_drawn():
     figure = plot_decision_regions(best, X, y, features=(2, 3))
     assert [axes.get_title() for axes in figure.axes] == ["forest", "bayes", "stack"]
     assert set(np.unique(figure.axes[2].images[0].get_array())) == {0, 1, 2}
+
+
+def test_weights_reach_a_pipeline_under_metadata_routing():
+    X, y = numbers()
+    stack, weights = StackRegressor([("scaled", make_pipeline(StandardScaler(), Ridge()))]), np.linspace(0, 3, 200)
+    expected = clone(stack).fit(X, y, sample_weight=weights).predict(X)
+    with config_context(enable_metadata_routing=True):
+        np.testing.assert_array_equal(stack.fit(X, y, sample_weight=weights).predict(X), expected)

@@ -7,29 +7,31 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import customers, numbers, problem
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from numpy.linalg import slogdet
+from scipy.optimize import approx_fprime, minimize
+from scipy.special import expit, log_softmax
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, SVR
 
+from autostack import storage
+from autostack.crossfit.loop import Fold, common_step, fit_fold, out_of_fold_rows
 from autostack.data.folds import Splitter
 from autostack.data.reading import as_table
 from autostack.data.task import Task
-from autostack.learners import gaussian
-from autostack.learners.base import Lesson
-from autostack.learners.forest import fit_forest
-from autostack.learners.library import Library
-from autostack.learners.linear import fit_naive_bayes
-from autostack.learners.metas import METAS
-from autostack.learners.pool import fit_log_linear
-from autostack.learners.presets import EXTRAS, PRESETS
-from autostack.learners.proximity import fit_svm
-from autostack.oof import pickling
-from autostack.oof.loop import Fold, common_step, fit_fold, out_of_fold_rows
-from autostack.stack.scoring import Yardstick
+from autostack.learners import monitor
+from autostack.learners.base import TrainingData
+from autostack.learners.families import gaussian, network
+from autostack.learners.families.forest import fit_forest
+from autostack.learners.families.linear import fit_naive_bayes
+from autostack.learners.families.proximity import fit_svm
+from autostack.learners.presets import PRESETS
+from autostack.learners.weights import fit_log_linear
+from autostack.meta.learners import METAS
+from autostack.search.library import Library
+from autostack.stack.levels import Stacking
+from autostack.stack.scoring import Scorer
 from autostack.stack.spec import StackSpec
-from autostack.stack.top import Stacking
 
 NAMES = [name for name in PRESETS if not name.endswith("_log")]
 ODD_HEADERS = {"age": 'age [years], "full"', "spend": "支出: é", "city": "{city}"}
@@ -47,7 +49,7 @@ def table(kind):
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
-    if (name in EXTRAS and not find_spec(name)) or (name, kind) == ("naive_bayes", "regression"):
+    if (not find_spec(PRESETS[name].package or "numpy")) or (name, kind) == ("naive_bayes", "regression"):
         pytest.skip("not available")
     frame = table(kind)
     found = problem(frame, "churn")
@@ -55,7 +57,7 @@ def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     split = data.splitter.plan(4)[0]
     fit, model = fit_fold(PRESETS[name], Fold(data, split))
     step = common_step([fit])
-    model = pickling.loads(pickling.dumps(model.at(step)), trust=False)
+    model = storage.loads(storage.dumps(model.at(step)))
     predicted, y = model.predict(data.rows.take(split.held)), data.y[split.held]
     np.testing.assert_allclose(predicted, fit.predictions[fit.checkpoint(step)], rtol=1e-4, atol=1e-5)
     baseline = np.tile(data.task.as_columns(data.y).mean(axis=0), (len(y), 1))
@@ -66,14 +68,18 @@ def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     np.testing.assert_allclose(alone, model.predict(strangers), rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not PRESETS[name].staged])
-def test_held_out_labels_do_not_reach_their_own_predictions(name):
+@pytest.mark.parametrize("name", NAMES)
+def test_held_out_labels_do_not_reach_their_own_predictions(name, monkeypatch):
+    """They decide when a staged learner stops, and so which checkpoints exist, but no checkpoint's predictions."""
+    monkeypatch.setattr(monitor, "KEPT_CHECKPOINTS", 99)
+    pytest.importorskip(PRESETS[name].package or "numpy")
     data = problem(table("binary").assign(shop=[f"s{row % 70}" for row in range(360)]), "churn").dataset
     split, flipped = data.splitter.plan(3)[0], data.y.copy()
     flipped[split.held] ^= 1
     changed = replace(data, y=flipped, splitter=replace(data.splitter, strata=flipped))
     first, second = (fit_fold(PRESETS[name], Fold(each, split))[0] for each in (data, changed))
-    np.testing.assert_array_equal(first.predictions, second.predictions)
+    shared = min(len(first.predictions), len(second.predictions))
+    np.testing.assert_array_equal(first.predictions[:shared], second.predictions[:shared])
 
 
 @pytest.mark.parametrize("classifies", [True, False])
@@ -114,22 +120,24 @@ def test_every_preset_and_meta_learner_copes_with_an_awkward_table(frame, option
     for learner in Library.parse([], []).learners(data).values():
         fits = [fit_fold(learner, fold)[0] for fold in folds]
         oof.append(out_of_fold_rows(fits, data.splitter.plan(2), len(data.y), common_step(fits)))
-    yardstick = Yardstick(data, found.metric)
+    scorer = Scorer(data, found.metric)
     for meta in METAS.values():
         spec = StackSpec(tuple(map(str, range(len(oof)))), 2, meta.flexible, meta.name)
-        predictions = Stacking(spec, meta, data, oof).cross_validate(yardstick.plan)[0]
-        assert np.isfinite(yardstick.score(yardstick.decide(predictions))), meta.name
+        predictions = Stacking.of(spec, meta, data, oof).cross_validate(scorer.plan)[0]
+        assert np.isfinite(scorer.score(scorer.decide(predictions))), meta.name
 
 
-def lesson(classes):
+def training_rows(classes):
     X, value = numbers(300)
     y = np.digitize(value, np.quantile(value, np.linspace(0, 1, classes + 1)[1:-1])) if classes else value.to_numpy()
     task = Task("multiclass", labels=list(range(classes))) if classes else Task("regression")
-    return Lesson(X.to_numpy(np.float32), y, None, task, Splitter(y)), numbers(200, seed=1)[0].to_numpy(np.float32)
+    return TrainingData(X.to_numpy(np.float32), y, None, task, Splitter(y)), numbers(200, seed=1)[0].to_numpy(
+        np.float32
+    )
 
 
 def test_the_compact_forest_predicts_as_scikit_learns():
-    taught, new = lesson(3)
+    taught, new = training_rows(3)
     oracle = ExtraTreesClassifier(criterion="entropy", random_state=0).fit(taught.x, taught.y)
     np.testing.assert_allclose(fit_forest(taught, extra=True).predict(new), oracle.predict_proba(new), atol=1e-3)
 
@@ -138,7 +146,7 @@ def test_a_forest_of_many_classes_stays_small():
     random = np.random.default_rng(0)
     y = random.integers(400, size=8_000)
     x = (y[:, None] + random.normal(0, 5, (len(y), 2))).astype(np.float32)
-    taught = Lesson(x, y, None, Task("multiclass", labels=list(range(400))), Splitter(y))
+    taught = TrainingData(x, y, None, Task("multiclass", labels=list(range(400))), Splitter(y))
     forest = fit_forest(taught, extra=True, trees=5)
     assert (forest.jumps < 0).sum() <= 5 * 200
     assert np.abs(forest.predict(x[:200]).argmax(axis=1) - y[:200]).mean() < 6
@@ -146,7 +154,7 @@ def test_a_forest_of_many_classes_stays_small():
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
 def test_stored_support_vectors_predict_as_libsvm(classes):
-    taught, new = lesson(classes)
+    taught, new = training_rows(classes)
     model = fit_svm(taught, c=4.0, reach=1.0)
     options = {"C": 4.0, "gamma": model.gamma, "tol": 0.01}
     expected = (SVC(**options) if classes else SVR(epsilon=0.05, **options)).fit(taught.x, taught.y).predict(new)
@@ -157,7 +165,7 @@ def test_stored_support_vectors_predict_as_libsvm(classes):
 
 
 def test_naive_bayes_agrees_with_scikit_learn():
-    taught, new = lesson(3)
+    taught, new = training_rows(3)
     np.testing.assert_allclose(
         fit_naive_bayes(taught).predict(new), GaussianNB().fit(taught.x, taught.y).predict_proba(new), atol=0.12
     )
@@ -180,7 +188,7 @@ def test_the_pool_reaches_the_constrained_optimum(classes):
 
 
 def test_a_process_in_cells_is_close_to_the_exact_one(monkeypatch):
-    taught, new = lesson(0)
+    taught, new = training_rows(0)
     exact = gaussian.fit_process(taught).predict(new)
     monkeypatch.setattr(gaussian, "EXACT_ROWS", 100)
     monkeypatch.setattr(gaussian, "CELL_ROWS", 200)
@@ -194,3 +202,40 @@ def test_a_wild_cell_cannot_throw_a_prediction():
     found = problem(X.assign(y=y), "y")
     _, model = fit_fold(PRESETS["linear"], Fold(found.dataset, found.dataset.splitter.plan(5)[0]))
     assert model.predict(found.schema.conform(as_table(X[:1].assign(a=1e12))))[0, 0] <= y.max() + 0.1 * np.ptp(y)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_networks_gradient_matches_finite_differences(classes):
+    training, _ = training_rows(classes)
+    sizes, rows = [4, 6, 5, training.task.width], np.arange(50)
+    optimiser = network._Optimiser(training, sizes, rate=0.01, decay=0, dropout=0, noise=0, smoothing=0)
+    optimiser.parameters[:] = np.random.default_rng(0).normal(0, 0.5, len(optimiser.parameters))
+    optimiser._backpropagate(rows)
+
+    def loss(parameters):
+        predicted = network.Network({0: parameters}, sizes, bool(classes)).predict(training.x[rows])
+        return training.task.errors(training.y[rows], predicted).mean() / (1 if classes else 2)
+
+    np.testing.assert_allclose(optimiser.gradient, approx_fprime(optimiser.parameters.astype(float), loss), atol=1e-4)
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+def test_the_gaussian_processs_gradient_matches_finite_differences(rotated):
+    training, _ = training_rows(0)
+    x, targets, weights = training.x[:40], training.targets[:40].astype(np.float32), np.linspace(0.5, 2, 40)
+    stretch = np.eye(4) + 0.2 if rotated else np.array([0.5, 1, 1.5, 2])
+
+    def kernel(theta):
+        return gaussian.Kernel(theta[3:].reshape(stretch.shape), expit(theta[0]), *np.exp(theta[1:3]))
+
+    def loss(theta):
+        """The negative log marginal likelihood, with the signal's variance profiled out."""
+        at = kernel(theta)
+        covariance = at.against(at.project(x))(at.project(x)) + at.linear * x @ x.T + np.diag(at.noise / weights)
+        return 0.5 * (40 * np.log(targets.T @ np.linalg.solve(covariance, targets)).item() + slogdet(covariance)[1])
+
+    theta = np.concatenate([[0.3, -2, -1], stretch.ravel()])
+    by_stretch, by_others = gaussian._gradient(kernel(theta), x, targets, weights)
+    np.testing.assert_allclose(
+        [*by_others, *by_stretch.ravel()], approx_fprime(theta, loss, 1e-4), rtol=0.03, atol=0.03
+    )

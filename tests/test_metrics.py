@@ -1,14 +1,21 @@
+import inspect
+import itertools
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import classifier, numbers, regressor
+from helpers import classifier, customers, numbers, problem, regressor
+from scipy.special import expit, softmax
 from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import PoissonRegressor
 
 import autostack
-from autostack.data.metric_choice import choose_metric
+from autostack.data.metric_choice import choose_metric, users_metric
 from autostack.data.metrics import METRICS
 from autostack.data.task import Task
+from autostack.stack.decision import tune_decision
 
 ORACLES = {
     "log_loss": metrics.log_loss,
@@ -97,3 +104,97 @@ def test_the_stack_is_fitted_to_suit_the_metric(name):
     )
     assert ORACLES[name](y[900:], suited.predict(X[900:])) < 0.97 * ORACLES[name](y[900:], plain.predict(X[900:]))
     assert suited.best_score_ == pytest.approx(ORACLES[name](y[:900], suited.oof_predictions_), rel=1e-4)
+
+
+class Given(ClassifierMixin, BaseEstimator):
+    """An ordinary estimator to scikit-learn's scorers, whose X is its probabilities."""
+
+    def __init__(self, classes):
+        self.classes, self.classes_ = classes, np.array(classes)
+
+    def predict_proba(self, X):
+        return X
+
+    def predict(self, X):
+        return self.classes_[X.argmax(axis=1)]
+
+
+def takes_values(name):
+    return metrics.get_scorer(name)._score_func.__module__.endswith("_regression")
+
+
+LABELS = [["no", "yes"], [False, True], [0, 1], [3, 7], ["a", "b", "c"], [2, 5, 9]]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in metrics.get_scorer_names() if not takes_values(name)])
+def test_every_classification_scorer_gives_scikit_learns_value(name):
+    random, compared = np.random.default_rng(0), 0
+    for labels, positive in itertools.product(LABELS, (0, 1)):
+        y = random.integers(len(labels), size=90)
+        chances = softmax(np.eye(len(labels))[y] + random.normal(size=(90, len(labels))), axis=1)
+        task = Task("binary" if len(labels) == 2 else "multiclass", labels=labels, positive=positive)
+        theirs = metrics.get_scorer(name)
+        if len(labels) == 2 and "pos_label" in inspect.signature(theirs._score_func).parameters:
+            theirs._kwargs.setdefault("pos_label", labels[positive])
+        try:
+            expected = theirs(Given(labels), chances, np.array(labels)[y])
+        except ValueError:  # it does not suit this many classes, or multi-label targets alone
+            continue
+        metric = choose_metric(users_metric(name) or metrics.get_scorer(name), task, y)
+        predicted = chances.argmax(axis=1) if metric.needs == "labels" else chances
+        assert metric.maximise and metric.score(task, y, predicted) == pytest.approx(expected), (labels, positive)
+        compared += 1
+    assert compared or name.endswith("_samples")
+
+
+@pytest.mark.parametrize("name", [name for name in metrics.get_scorer_names() if takes_values(name)])
+def test_every_regression_scorer_gives_scikit_learns_value(name):
+    X, value = numbers()
+    y, scorer = np.exp(0.2 * value.to_numpy()), metrics.get_scorer(name)
+    model = PoissonRegressor().fit(X, y)
+    metric = choose_metric(scorer, Task("regression"), y)
+    assert metric.score(Task("regression"), y, model.predict(X)[:, None]) == pytest.approx(scorer(model, X, y))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("labels", LABELS[:4])
+@pytest.mark.parametrize(
+    ("function", "built_in"),
+    [
+        (metrics.roc_auc_score, "roc_auc"),
+        (lambda y, chances: metrics.roc_auc_score(y, chances), "roc_auc"),
+        (metrics.log_loss, "log_loss"),
+        (metrics.brier_score_loss, "brier"),
+        (metrics.average_precision_score, "average_precision"),
+        (metrics.f1_score, "f1"),
+        (metrics.matthews_corrcoef, "mcc"),
+    ],
+)
+def test_a_plain_function_equals_its_built_in_twin_for_either_positive_class(function, built_in, labels, positive):
+    random, task = np.random.default_rng(0), Task("binary", labels=labels, positive=positive)
+    y = (random.random(90) < 0.3).astype(int)
+    chances = softmax(np.eye(2)[y] + random.normal(size=(90, 2)), axis=1)
+    own, twin = choose_metric(function, task, y), METRICS[built_in]
+    predicted = chances.argmax(axis=1) if twin.needs == "labels" else chances
+    assert (own.needs, own.maximise) == (twin.needs, twin.maximise)
+    assert own.score(task, y, predicted) == pytest.approx(twin.score(task, y, predicted))
+
+
+def test_a_scorers_own_positive_label_is_followed():
+    frame = customers()
+    scorer = metrics.make_scorer(metrics.recall_score, pos_label="kept")
+    assert problem(frame, "churn", metric=scorer).dataset.task.positive == 0
+    with pytest.raises(autostack.InputError, match="pos_label='kept'"):
+        problem(frame, "churn", metric=scorer, positive="left")
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_threshold_cuts_the_positive_class_whatever_the_order_of_the_rows(positive):
+    y = np.arange(42_000) % 3 == 0
+    data = problem(pd.DataFrame({"x": np.arange(42_000) % 5, "y": y}), "y", positive=bool(positive)).dataset
+    second = expit(np.random.default_rng(0).normal(2 * y + 1))  # good ranks, and far too high
+    chances = np.column_stack([1 - second, second])
+    decision = tune_decision(METRICS["balanced_accuracy"], data, chances, np.arange(42_000))
+    assert (decision.positive, decision.threshold) == (positive, pytest.approx([0.12, 0.88][positive], abs=0.03))
+    assert metrics.balanced_accuracy_score(y, decision.labels(chances)) > 0.83

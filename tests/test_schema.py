@@ -101,14 +101,14 @@ def test_ratings(options, kind):
         ("Chrun", {}, "no column 'Chrun'. Did you mean 'churn'"),
         ("same", {}, "one class only"),
         ("note", {}, "free text"),
-        ("spend", {"task": "multiclass"}, "--task regression"),
+        ("spend", {"task": "multiclass"}, "task='regression'"),
         ("city", {"task": "binary"}, "two classes"),
         ("city", {"metric": "rmse"}, "Regression needs numbers"),
         ("churn", {"metric": "acuracy"}, "Did you mean 'accuracy'"),
         ("churn", {"weight": "city"}, "Weights must be numbers"),
         ("churn", {"group": "same"}, "at least 2 groups"),
         ("churn", {"group": "city", "order_by": "joined"}, "Give one of"),
-        ("churn", {"trials": 0}, "--trials takes a whole number"),
+        ("churn", {"trials": 0}, "trials= takes a whole number"),
     ],
 )
 def test_bad_input_names_the_cause(target, options, message):

@@ -26,8 +26,9 @@ from helpers import (
 )
 from sklearn.metrics import log_loss
 
+import autostack
+from autostack.crossfit import keys
 from autostack.learners.presets import PRESETS
-from autostack.oof import keys
 from autostack.workflow import project
 
 DIMENSIONS = ("models", "folds", "passthrough", "meta", "levels")
@@ -43,12 +44,9 @@ def test_fifty_trials_are_fifty_stacks_and_every_dimension_varies(searched):
     assert {trial["passthrough"] for trial in trials} == {False, True}
     assert {trial["levels"] for trial in trials} >= {2, 3}
     assert (summary["task"], summary["metric"], list(summary["dropped"])) == ("binary", "log_loss", ["customer_id"])
-    assert (
-        summary["estimate"]["low"]
-        < summary["best"]["score"]
-        <= summary["estimate"]["value"]
-        < summary["estimate"]["high"]
-    )
+    new = customers(4000, seed=5)
+    loss = log_loss(new.churn, autostack.load(searched / "model").predict_proba(new))
+    assert summary["estimate"]["low"] < loss < summary["estimate"]["high"]
     assert not summary["failed_learners"]
 
 
@@ -219,3 +217,32 @@ def test_light_commands_load_no_heavy_library(searched, words):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "click" in loaded
     assert not loaded & {"pandas", "sklearn", "scipy", "mlflow", "optuna"}
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "[shift(row) for row in X]",
+        "helpers.shift(X)",
+        "cached_shift(1) + X",
+        "self.shifted + X",
+        "lazily(X)",
+        "OPTIONS.shift + X",
+    ],
+)
+def test_a_change_to_any_helper_changes_the_key(use):
+    Path("mine.py").write_text(
+        "import functools, types, helpers\nfrom helpers import shift\nfrom sklearn.linear_model import Ridge\n"
+        "cached_shift = functools.cache(shift)\nOPTIONS = types.SimpleNamespace(shift=shift(0))\n"
+        "def lazily(X):\n    from deeper import add\n    return add(X)\n"
+        "class Mine(Ridge):\n    shifted = property(lambda self: shift(0))\n"
+        f"    def fit(self, X, y):\n        return super().fit({use}, y)\n"
+    )
+    Path("deeper.py").write_text("from helpers import shift as add\n")
+
+    def key(amount):
+        Path("helpers.py").write_text(f"def shift(x):\n    return x + {amount}\n")
+        script = "from autostack.crossfit.digest import digest; import mine; print(digest(mine.Mine()))"
+        return subprocess.check_output([sys.executable, "-B", "-c", script])
+
+    assert key(1) == key(1) != key(2)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -19,11 +20,14 @@ from helpers import (
     cached_fits,
     customers,
     free_port,
+    numbers,
+    regressor,
     run,
     shown,
     trial_runs,
     wait_for,
 )
+from sklearn.base import clone
 
 from autostack.tracking.ui import kill_with_children
 
@@ -122,3 +126,11 @@ def test_a_child_that_has_just_ended_spares_no_other_process():
     parent = ListsAnEndedChild([sys.executable, "-c", "import time; time.sleep(20)"])
     kill_with_children(parent)
     assert parent.wait() != 0
+
+
+def test_an_estimator_with_a_client_clones_and_pickles():
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        model = clone(regressor(cluster=client, trials=1))
+        assert model.cluster is client
+        assert pickle.loads(pickle.dumps(model.fit(*numbers()))).score(*numbers()) > 0.7

@@ -8,22 +8,22 @@ import pytest
 from helpers import classifier, numbers, problem, regressor
 from sklearn.neighbors import KNeighborsRegressor
 
+from autostack.crossfit import loop
+from autostack.crossfit.loop import Fold, common_step, fit_fold
 from autostack.data.folds import Splitter, fold_numbers
-from autostack.learners import views
-from autostack.learners.metas import METAS
+from autostack.encoding import registry
 from autostack.learners.presets import PRESETS
-from autostack.oof import loop
-from autostack.oof.loop import Fold, common_step, fit_fold
-from autostack.search.selection import Judge, pack_scores
+from autostack.meta.learners import METAS
+from autostack.search.selection import Selector, pack_scores
 from autostack.search.trial import Trial
-from autostack.stack.scoring import Yardstick
+from autostack.stack.levels import Stacking
+from autostack.stack.scoring import Scorer
 from autostack.stack.spec import StackSpec
-from autostack.stack.top import Stacking
 
 
 def every_plan(splitter):
     return [splitter.plan(folds, level) for folds in (3, 10) for level in range(3)] + [
-        splitter.yardstick(),
+        splitter.scoring_plan(),
         splitter.inner_plan(),
     ]
 
@@ -50,7 +50,7 @@ def test_groups_that_decide_the_label_score_at_chance():
     groups = np.repeat(range(100), 6)
     X, y = random.normal(size=(100, 4))[groups] + random.normal(0, 0.02, (600, 4)), random.integers(2, size=100)[groups]
     options = {"metric": "roc_auc", "models": ["knn", "lightgbm_vicinity", "extra_trees_axes"], "trials": 5}
-    assert classifier(**options).fit(X, y).estimate_["value"] > 0.95
+    assert classifier(**options, validation="random").fit(X, y).estimate_["value"] > 0.95
     estimate = classifier(**options).fit(X, y, groups=groups).estimate_
     assert estimate["low"] < 0.5 < estimate["high"]
     assert estimate["value"] < 0.62
@@ -66,9 +66,9 @@ def test_target_encoding_does_not_see_a_rows_own_group():
     def correlation(**options):
         data = problem(frame, "y", **options).dataset
         fold = Fold(data, data.splitter.plan(5)[0])
-        return np.cov(fold.encodings.training(("large_means",))[:, 0], fold.training.y)[0, 1]
+        return np.cov(fold.encodings.encoded_training(("large_means",))[:, 0], fold.training.y)[0, 1]
 
-    assert correlation(drop="patient") > 0.5
+    assert correlation(drop="patient", validation="random") > 0.5
     assert correlation(group="patient") == pytest.approx(0, abs=1e-6)
 
 
@@ -78,7 +78,7 @@ def test_many_crowded_levels_of_noise_tell_nothing_about_a_training_row():
     data = problem(frame, "y").dataset
     fold = Fold(data, data.splitter.plan(5)[0])
     # A mean that included the row itself would correlate by 1/sqrt(80), or 0.11.
-    assert abs(np.corrcoef(fold.encodings.training(("large_means",))[:, 0], fold.training.y)[0, 1]) < 0.03
+    assert abs(np.corrcoef(fold.encodings.encoded_training(("large_means",))[:, 0], fold.training.y)[0, 1]) < 0.03
 
 
 @pytest.mark.parametrize("levels", [2, 4])
@@ -96,7 +96,7 @@ def test_later_targets_never_change_earlier_predictions(levels):
             for fit, split in zip(fits, plan, strict=True):
                 oof[-1][split.held] = fit.predictions[0]
         spec = StackSpec(("lightgbm_shallow", "linear"), 3, levels=levels)
-        return Stacking(spec, METAS["blend"], each, oof).cross_validate(each.splitter.yardstick())[0][:, 0]
+        return Stacking.of(spec, METAS["blend"], each, oof).cross_validate(each.splitter.scoring_plan())[0][:, 0]
 
     before, after = stacked(data), stacked(future)
     assert np.isnan(before[:200]).all() and np.isfinite(before[200:]).all()
@@ -120,7 +120,7 @@ def test_a_long_fold_is_watched_in_part_and_predicted_in_full(monkeypatch):
     data = problem(X.assign(y=y), "y").dataset
     split = data.splitter.plan(3)[0]
     monkeypatch.setattr(loop, "WATCHED_ROWS", 50)
-    monkeypatch.setattr(views, "SHARED_ROWS", 10)
+    monkeypatch.setattr(registry, "SHARED_ROWS", 10)
     fold = Fold(data, split)
     for name in ("lightgbm_generated", "mlp_deep", "lightgbm_vicinity"):
         fit, model = fit_fold(PRESETS[name], fold)
@@ -159,10 +159,10 @@ def test_a_learner_without_weights_is_named(caplog):
 
 
 def noisy_trials(specs, noise):
-    """Trials of predictions that miss by `noise`, all scored by one yardstick."""
+    """Trials of predictions that miss by `noise`, all scored by one scorer."""
     X, y = numbers(300)
     found = problem(X.assign(y=y), "y")
-    yardstick, random, trials = Yardstick(found.dataset, found.metric), np.random.default_rng(0), []
+    scorer, random, trials = Scorer(found.dataset, found.metric), np.random.default_rng(0), []
     for number, (spec, size) in enumerate(zip(specs, noise, strict=True)):
         misses = random.normal(size=(300, 1))
         predicted = found.dataset.y[:, None] + size * misses / (misses.std() if size != 1.01 else 1)
@@ -171,9 +171,9 @@ def noisy_trials(specs, noise):
             Trial(
                 number,
                 spec,
-                score=yardstick.score(predicted),
+                score=scorer.score(predicted),
                 metrics=metrics,
-                resampled=pack_scores(yardstick.resampled(predicted)),
+                resampled=pack_scores(scorer.resampled(predicted)),
             )
         )
     return trials
@@ -191,26 +191,26 @@ def noisy_trials(specs, noise):
 def test_a_complex_stack_must_clearly_win(rival, noise, wins):
     trials = noisy_trials([StackSpec(("a", "b"), 5), StackSpec(("a", "b"), 5, **rival)], [1.0, noise])
     assert trials[1].score < trials[0].score
-    assert Judge(False, False).winner(trials) is trials[wins]
+    assert Selector(False, False).winner(trials) is trials[wins]
 
 
 def test_on_a_long_table_scores_vary_as_all_its_rows_would():
     X, y = numbers(160_000)
     found = problem(X.assign(y=y), "y")
-    yardstick = Yardstick(found.dataset, found.metric)
+    scorer = Scorer(found.dataset, found.metric)
     predicted = found.dataset.y[:, None] + np.random.default_rng(1).normal(size=(160_000, 1))
-    scores = yardstick.resampled(predicted)[0]
-    assert scores.mean() == pytest.approx(yardstick.score(predicted))
+    scores = scorer.resampled(predicted)[0]
+    assert scores.mean() == pytest.approx(scorer.score(predicted))
     assert scores.std() == pytest.approx(1 / np.sqrt(2 * 160_000), rel=0.15)  # an RMSE's standard error
 
 
 def test_the_estimate_undoes_the_luck_of_the_best_of_many():
-    trials, judge = (
+    trials, selector = (
         noisy_trials([StackSpec((str(number),), 5) for number in range(60)], [1.01] * 60),
-        Judge(False, False),
+        Selector(False, False),
     )
-    winner = judge.winner(trials)
-    estimate = judge.estimate(trials, winner)
+    winner = selector.winner(trials)
+    estimate = selector.estimate(trials, winner)
     assert winner.score < 0.94
     assert estimate["low"] < 1.01 < estimate["high"]
     assert estimate["value"] > winner.score + 0.03
@@ -220,3 +220,16 @@ def test_noise_is_estimated_at_chance():
     random = np.random.default_rng(0)
     model = classifier(trials=10).fit(random.normal(size=(200, 5)), random.integers(2, size=200))
     assert model.estimate_["value"] > 0.68
+
+
+def test_with_two_given_folds_training_rows_still_get_target_means():
+    random = np.random.default_rng(0)
+    shops = random.integers(50, size=1000)
+    frame = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "half": np.arange(1000) % 2, "y": shops / 7})
+    data = problem(frame, "y", fold_column="half").dataset
+    fold = Fold(data, data.splitter.plan(2)[0])
+    training, held = (
+        each(("large_means",))[:, 0] for each in (fold.encodings.encoded_training, fold.encodings.encoded_held)
+    )
+    assert np.corrcoef(training, fold.training.y)[0, 1] > 0.95
+    assert held.std() == pytest.approx(training.std(), rel=0.2)

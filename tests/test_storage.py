@@ -1,0 +1,113 @@
+"""Stored models are plain data, and every released format still opens."""
+
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import zstandard
+from helpers import cached_fits, numbers, regressor, run, shown
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import autostack
+from autostack import InputError, storage
+from autostack.data.rows import Rows
+from autostack.search.selection import Selector
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_values_come_back_as_they_were():
+    rows = Rows(np.arange(6, dtype=np.float32).reshape(2, 3).T, scipy.sparse.csr_matrix(np.eye(3)))
+    given = {"$": (1, -np.inf, b"\0x"), 2: [rows, rows], "none": np.empty((0, 4)), "one": np.array(2.5)}
+    back = storage.loads(storage.dumps(given))
+    assert back["$"] == (1, -np.inf, b"\0x") and back[2][0] is back[2][1]
+    assert (back["none"].shape, back["one"].shape, back[2][0].values.dtype) == ((0, 4), (), np.float32)
+    np.testing.assert_array_equal(back[2][0].values, rows.values)
+    np.testing.assert_array_equal(back[2][0].words.toarray(), np.eye(3))
+    with pytest.raises(TypeError, match="cannot be stored"):
+        storage.dumps(Ridge())
+
+
+def test_a_search_and_its_export_open_without_any_pickle(searched, monkeypatch):
+    from autostack.search.store import find_search
+    from autostack.workflow.exporting import export_search
+    from autostack.workflow.opening import open_search
+
+    shutil.copytree(searched, ".", dirs_exist_ok=True)
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.delattr(pickle, name)
+    export_search(open_search(find_search(None)), None, Path("again"), False, False)
+    assert len(autostack.load("again").predict("test.csv")) == 120
+    assert b"autostack" not in zstandard.decompress(Path("again/stack.json.zst").read_bytes())
+
+
+def test_scikit_learns_estimators_need_no_trust_and_other_code_does():
+    X, y = numbers()
+    forest = regressor(models={"forest": RandomForestRegressor(5)}, trials=1).fit(X, y)
+    np.testing.assert_array_equal(autostack.load(forest.export("forest")).predict(X), forest.predict(X))
+    own = make_pipeline(FunctionTransformer(lambda x: x + 1), Ridge())
+    own = regressor(models={"own": own}, trials=1).fit(X, y)
+    with pytest.raises(InputError, match="trust=True"):
+        autostack.load(own.export("own"))
+    np.testing.assert_array_equal(autostack.load("own", trust=True).predict(X), own.predict(X))
+
+
+def test_loading_format_1_runs_no_stray_code():
+    class Intruder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    shutil.unpack_archive(STORED / "format-1.zip")
+    Path("model/stack.pickle.zst").write_bytes(zstandard.compress(pickle.dumps(Intruder())))
+    with pytest.raises(InputError, match="not a trusted type"):
+        autostack.load("model")
+    assert not Path("ran").exists()
+
+
+def test_the_winner_is_stored_and_not_recomputed(searched, monkeypatch):
+    from autostack.search.store import SearchFolder
+    from autostack.search.summary import summarise
+
+    for rule in ("winner", "estimate"):
+        monkeypatch.delattr(Selector, rule)
+    assert summarise(SearchFolder(searched / "mlruns/searches/train-churn")) == shown(cwd=searched)
+
+
+def held(new, old):
+    """`new`, less whatever later versions have added."""
+    if isinstance(old, dict):
+        return {key: held(new[key], value) for key, value in old.items()}
+    return [held(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
+
+
+@pytest.mark.parametrize("archive", sorted(STORED.glob("*.zip")), ids=lambda path: path.stem)
+def test_stored_formats_open_whole(archive):
+    """Each archive holds a search and an export of that format, and what they gave when they were made."""
+    shutil.unpack_archive(archive)
+    then, expected = json.loads(Path("shown.json").read_text()), pd.read_csv("expected.csv")
+    assert held(shown(), then) == then
+    fits = cached_fits()
+    run("export", "--out", "again")
+    run("report", "--out", "report.html")
+    assert cached_fits() == fits and "<svg" in Path("report.html").read_text("utf-8")
+    proba = ["--proba"] * (then["task"] != "regression")
+    for model in ("model", "again"):
+        run("predict", model, "train.csv", "--out", "out.csv", *proba)
+        pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, atol=1e-4, rtol=1e-6)
+    run("refit", "model", "train.csv", "--out", "model", "--overwrite")
+    assert not list(Path("model").glob("*pickle*")) and len(autostack.load("model").predict("train.csv")) == len(
+        expected
+    )
+    run("search", "--config", "search.toml", "--trials", len(then["trials"]) + 2)
+    now = shown()
+    assert (now["name"], len(now["trials"])) == (then["name"], len(then["trials"]) + 2)
+    assert held(now["trials"][:-2], then["trials"]) == then["trials"]
