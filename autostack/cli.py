@@ -136,14 +136,21 @@ def show(name: str | None, as_json: bool) -> None:
 @commands.command()
 @search_option
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="The port [the first free from 5000].")
+@click.option("--optuna", is_flag=True, help="Open the study in Optuna's dashboard instead.")
 @options("tracking_uri")
-def ui(name: str | None, port: int | None, tracking_uri: str | None) -> None:
+def ui(name: str | None, port: int | None, optuna: bool, tracking_uri: str | None) -> None:
     """Compare a search's trials in the MLflow UI."""
     from autostack.tracking import location
-    from autostack.tracking.ui import HOST, free_port, serving, trials_page
-    from autostack.workflow.publishing import sync
+    from autostack.tracking.ui import HOST, free_port, serving, serving_study, trials_page
+    from autostack.workflow.publishing import study_journal, sync
 
     folder, uri = _folder(name), location.chosen_uri(tracking_uri)
+    if optuna:
+        with serving_study(study_journal(folder), port := free_port(port)) as server:
+            click.echo(f"http://{HOST}:{port}/dashboard/studies/0")
+            click.echo("Optuna's dashboard is running at the address above. Ctrl-C stops it.", err=True)
+            server.wait()
+        return
     experiment = sync(folder, uri)
     if uri and uri.startswith("http"):
         click.echo(trials_page(location.redacted(uri, uri), experiment))

@@ -68,9 +68,9 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(content, indent=1, ensure_ascii=False), encoding="utf-8")
+        draft.write_text(json.dumps(content, indent=indent, ensure_ascii=False), encoding="utf-8")
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -61,11 +61,17 @@ OPTIONS = {
         "default",
     ),
     "metas": Option(
-        "A,B", "list", "The meta-learners: blend, pool, greedy, linear, lightgbm, forest or your own.", "all six"
+        "A,B", "list", "The meta-learners: pool, blend, greedy, linear, lightgbm, forest or your own.", "all six"
     ),
     "folds": Option("3,5,10", "int or list of int", "The fold counts to search.", "3, 5 and 10"),
     "levels": Option(
         "2,3,4", "int or list of int", "The depths to search; 2 is base learners and a meta-learner.", "all"
+    ),
+    "sampler": Option(
+        "tpe|random",
+        "str or Optuna sampler",
+        "What chooses the trials: tpe, random or your own (module:object).",
+        "tpe",
     ),
     "external": Option("NAME=FILE", "dict", "By member's name, predictions for these rows that were made elsewhere."),
     "external_test": Option("NAME=FILE", "dict", "Such a member's predictions for the test rows."),

@@ -66,6 +66,7 @@ class Settings:
     metas: Any = _option(many=True)
     folds: Any = _option(kind=int, within=(2, 50), many=True)
     levels: Any = _option(kind=int, within=(2, 4), many=True)
+    sampler: Any = _option(defines=False)
     external: Any = _option(many=True)
     external_test: Any = _option(many=True, defines=False)
     max_latency_ms: float | None = _option(kind=float, within=_POSITIVE)
@@ -132,7 +133,7 @@ def separator(given: str | None) -> str | None:
 
 def _items(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Mapping):
-        return tuple(value.items())
+        return tuple((name, *each) if isinstance(each, tuple) else (name, each) for name, each in value.items())
     items: list[Any] = []
     for item in [] if value is None else value if isinstance(value, list | tuple | range) else [value]:
         items += [word.strip() for word in item.split(",") if word.strip()] if isinstance(item, str) else [item]

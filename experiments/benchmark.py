@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 from contenders import prediction_speed
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 HERE = Path(__file__).parent
 AUTOSTACK = [sys.executable, "-m", "autostack"]
@@ -57,6 +57,8 @@ def held_out_loss(predictions, test_file, table):
     chances = predicted.filter(regex="^proba_").rename(columns=lambda name: name.removeprefix("proba_"))
     labels = sorted({*chances.columns, *truth})
     chances = chances.reindex(columns=labels, fill_value=0.0)
+    if table.get("metric") == "roc_auc":
+        return 1 - roc_auc_score(truth == labels[-1], chances[labels[-1]])
     return log_loss(truth, chances.div(chances.sum(axis=1), axis=0), labels=labels)
 
 
@@ -77,12 +79,17 @@ def run_peer(system, python, files, table, seconds, folder):
     return {**run, **figures, "loss": held_out_loss(folder / "predictions.csv", files[1], table)}
 
 
-def run_autostack(files, table, seconds, folder, compact):
+def run_autostack(files, table, seconds, folder, compact, sampler):
     search = ["search", files[0], "--target", table["target"], "--task", table["task"], "--time", seconds]
-    run = measured([*AUTOSTACK, *search], folder)
+    search += [word for column in table.get("categorical", ()) for word in ("--type", f"{column}=category")]
+    search += ["--metric", table["metric"]] if "metric" in table else []
+    run = measured([*AUTOSTACK, *search, *(["--sampler", sampler] if sampler else [])], folder)
     shown = json.loads(subprocess.check_output([*AUTOSTACK, "show", "--json"], cwd=folder))
-    run |= {"trials": len(shown["trials"]), "best": shown["best"], "estimate": shown["estimate"]}
-    run |= _exported(files[1], table, folder, "model")
+    best = {key: shown["best"][key] for key in ("number", "score", "meta", "folds", "passthrough", "levels")}
+    best["members"] = {name: each["weight"] for name, each in shown["best"]["members"].items() if each["weight"] != 0}
+    sampled = sum(trial["origin"] == "optuna" for trial in shown["trials"])
+    run |= {"rows": shown["rows"], "trials": len(shown["trials"]), "sampled": sampled}
+    run |= {"best": best, "estimate": shown["estimate"]} | _exported(files[1], table, folder, "model")
     if compact:
         run["compact"] = _exported(files[1], table, folder, "compact", "--compact")
     return run
@@ -92,21 +99,21 @@ def _exported(test_file, table, folder, name, *options):
     import autostack
 
     export = measured([*AUTOSTACK, "export", "--out", name, *options], folder)
-    proba = [] if table["task"] == "regression" else ["--proba"]
-    measured([*AUTOSTACK, "predict", name, test_file, "--out", f"{name}.csv", *proba], folder)
-    model = autostack.load(folder / name)
+    model, rows, predictions = autostack.load(folder / name), pd.read_csv(test_file), folder / f"{name}.csv"
+    predict = model.predict if table["task"] == "regression" else model.predict_proba
+    pd.DataFrame(predict(test_file), columns=model.task.column_names()).to_csv(predictions, index=False)
     return {
-        "loss": held_out_loss(folder / f"{name}.csv", test_file, table),
+        "loss": held_out_loss(predictions, test_file, table),
         "export_s": export["wall_s"],
         "size_mb": sum(file.stat().st_size for file in (folder / name).rglob("*") if file.is_file()) / 1e6,
-        **prediction_speed(model.predict_proba if proba else model.predict, pd.read_csv(test_file)),
+        **prediction_speed(predict, rows[:2_000]),
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", type=Path, help="a folder with suite.json and TABLE/train.csv, TABLE/test.csv")
-    parser.add_argument("runs", nargs="+", metavar="SYSTEM:SECONDS", help="such as autostack:30 autogluon-best:60")
+    parser.add_argument("runs", nargs="+", metavar="SYSTEM:SECONDS", help="such as autostack:30 autostack-random:30")
     parser.add_argument("--results", type=Path, default=HERE / "results" / "suite.jsonl", help="runs in it are skipped")
     parser.add_argument("--tables", nargs="+", help="only these tables")
     parser.add_argument("--autogluon", help="the Python of an environment with AutoGluon")
@@ -125,8 +132,8 @@ def main():
                 continue
             table, files = suite[name], [(options.suite / name / f"{part}.csv").resolve() for part in ("train", "test")]
             with tempfile.TemporaryDirectory() as folder:
-                if system == "autostack":
-                    run = run_autostack(files, table, seconds, Path(folder), options.compact)
+                if system.startswith("autostack"):
+                    run = run_autostack(files, table, seconds, Path(folder), options.compact, system.partition("-")[2])
                     if options.keep:
                         shutil.move(Path(folder, "mlruns"), options.keep / name / "mlruns")
                 else:

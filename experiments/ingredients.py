@@ -1,6 +1,6 @@
-"""What each ingredient adds: test loss without it, from the cached blocks of finished searches.
+"""What each ingredient adds: test error without it, from the cached blocks of finished searches.
 
-Usage: python experiments/ingredients.py SUITE KEPT, where KEPT was benchmark.py's --keep
+Usage: python experiments/ingredients.py SUITE KEPT [SUITE KEPT ...], where KEPT was benchmark.py's --keep
 """
 
 import json
@@ -12,105 +12,94 @@ import pandas as pd
 from joblib import Parallel, delayed
 from suite_summary import geometric_mean, markdown
 
-from autostack.crossfit.loop import common_step, mean_prediction
+from autostack.crossfit.loop import mean_prediction
 from autostack.data.reading import as_table
-from autostack.learners.presets import PRESETS
 from autostack.meta.learners import METAS
-from autostack.search.store import SearchFolder
-from autostack.search.summary import chosen_trial
+from autostack.search.store import SearchFolder, find_search
+from autostack.search.trial import widest_trial
 from autostack.stack.levels import Stacking
 from autostack.stack.spec import StackSpec, split_member
 from autostack.workflow.project import Project
 
-GENERATED = {"arithmetic", "pair_means", "axes", "vicinity"}
+GENERATED = {"arithmetic", "pair_means", "crosses", "axes", "vicinity"}
 WITHOUT = {
     "LightGBM": lambda learner: learner.family == "lightgbm",
-    "XGBoost": lambda learner: learner.family == "xgboost",
     "networks": lambda learner: learner.family == "mlp",
     "Gaussian processes": lambda learner: learner.family == "gaussian_process",
-    "forests": lambda learner: learner.family in ("extra_trees", "random_forest"),
-    "SVMs, neighbours and naive Bayes": lambda learner: learner.family in ("svm", "knn", "naive_bayes"),
+    "sums of kernels": lambda learner: learner.params.get("terms", 1) > 1,
+    "forests": lambda learner: learner.family == "extra_trees",
     "linear and additive models": lambda learner: learner.family == "linear",
     "generated features": lambda learner: bool(GENERATED & set(learner.view)),
     "log targets": lambda learner: learner.log_target,
 }
 
 
+class Restacker:
+    """A finished search's blocks, with their predictions for the test rows."""
+
+    def __init__(self, search, test_file):
+        self.folder = SearchFolder(find_search(None, search / "mlruns"))
+        self.project, test = Project.open(self.folder), as_table(test_file)
+        self.data, self.catalog = self.project.problem.dataset, self.project.catalog(self.folder.blocks)
+        self.evaluator, self.rows = self.project.evaluator(self.catalog), self.project.problem.schema.conform(test)
+        self.y = self.data.task.encode(test.frame[self.data.task.target], test).astype(self.data.y.dtype)
+        with self.project.runner(self.folder, jobs=1) as runner:
+            self.evaluator.load(self.catalog.done(), runner)
+            self.new = {each.key: mean_prediction(runner.models(each, {}), self.rows) for each in self.catalog.done()}
+
+    def on_test(self, member, folds):
+        return np.mean([self.new[block.key] for block in self.catalog.blocks_in({member: folds})], axis=0)
+
+    def error(self, predictions):
+        metric, known = self.project.problem.metric, (self.y >= 0) | (not self.data.task.classifies)
+        score = metric.score(self.data.task, self.y[known], predictions[known])
+        return 1 - score if metric.maximise else score
+
+    def stacked(self, spec):
+        oof = [self.evaluator.member_oof(*member) for member in spec.members.items()]
+        upper = Stacking.of(spec, METAS[spec.meta], self.data, oof).fit()
+        return self.error(upper.predict(self.rows, [self.on_test(*member) for member in spec.members.items()]))
+
+
 def variants(search, test_file):
-    folder = SearchFolder.find(None, search / "mlruns")
-    project, winner = Project.open(folder), chosen_trial(folder).spec
-    data, catalog, test = project.problem.dataset, project.catalog(folder.blocks), as_table(test_file)
-    evaluator, rows = project.evaluator(catalog), project.problem.schema.conform(test)
-    y = data.task.encode(test.frame[data.task.target]).astype(data.y.dtype)
-    everything = list(catalog.members(winner.folds).values())
-    new, flattery = {}, []
-    with project.runner(folder, jobs=1) as runner:
-        for block in [block for member in everything for block in catalog.blocks_of(member, winner.folds)]:
-            order = runner.order(block, project.learner(block.learner))
-            fits = [future.result() for future in order.futures]
-            evaluator.add(block, runner.collect(order))
-            new[block.key] = mean_prediction(runner.models(block, {}), rows)
-            if step := common_step(fits):
-                ratio = sum(min(fit.losses) for fit in fits) / sum(fit.losses[fit.checkpoint(step)] for fit in fits)
-                flattery.append(ratio ** (1 if data.task.classifies else 0.5))
+    """Each variant's test error over that of the widest stack, and whether every preset was fitted."""
+    found = Restacker(search, test_file)
+    catalog, widest = found.catalog, widest_trial(found.folder.trials).spec
+    members, presets = widest.members, found.project.learners
 
-    def on_test(member):
-        return np.mean([new[block.key] for block in catalog.blocks_of(member, winner.folds)], axis=0)
+    def without(excluded):
+        kept = {name: folds for name, folds in members.items() if not excluded(catalog.learner(split_member(name)[0]))}
+        return found.stacked(StackSpec.of(kept or members))
 
-    def loss(predictions):
-        return (
-            project.problem.metric.score(data.task, y[y >= 0], predictions[y >= 0])
-            if data.task.classifies
-            else project.problem.metric.score(data.task, y, predictions)
-        )
-
-    def stacked(members, **options):
-        spec = StackSpec(tuple(members), winner.folds, **options)
-        top = Stacking(
-            spec, METAS[spec.meta], data, [evaluator.member_oof(member, spec.folds) for member in spec.models]
-        ).fit()
-        return loss(top.predict(rows, [on_test(member) for member in spec.models]))
-
-    def validated(spec):
-        return evaluator.scorer.loss(evaluator.cross_validate(spec)[0])
-
-    random, metas = np.random.default_rng(0), ["blend", "pool", "greedy", "linear"]
-    drawn = [
-        StackSpec(
-            tuple(random.choice(everything, random.integers(1, len(everything) + 1), replace=False).tolist()),
-            winner.folds,
-            meta=random.choice(metas),
-        )
-        for _ in range(50)
-    ]
-    lucky = min(drawn, key=validated)
-    single = min(everything, key=lambda member: evaluator.scorer.loss(evaluator.member_oof(member, winner.folds)))
-    base = stacked(everything)
-    results = {
-        "The search's winner": stacked(
-            winner.models, meta=winner.meta, passthrough=winner.passthrough, levels=winner.levels
-        ),
-        "The best of 50 random stacks": stacked(lucky.models, meta=lucky.meta),
-        "The best single learner": loss(on_test(single)),
-        "A plain average of everything": loss(np.mean([on_test(member) for member in everything], axis=0)),
-        **{f"Everything under `{meta}`": stacked(everything, meta=meta) for meta in METAS if meta != "blend"},
-        "Without further seeds": stacked(split_member(member)[0] for member in everything),
+    first_fits = {block.learner: block.folds for block in catalog.done()[::-1] if block.learner in presets}
+    single = min(members.items(), key=lambda member: found.evaluator.scorer.loss(found.evaluator.member_oof(*member)))
+    errors = {
+        "The search's winner": found.stacked(found.folder.winner.spec),
+        "The presets, each fitted once": found.stacked(StackSpec.of(first_fits)),
+        "Without tuned members": without(lambda learner: learner.name not in presets),
+        "The best single learner": found.error(found.on_test(*single)),
+        "A plain average": found.error(np.mean([found.on_test(*member) for member in members.items()], axis=0)),
+        **{
+            f"Under `{meta}`": found.stacked(StackSpec.of(members, meta=meta)) for meta in ("blend", "greedy", "linear")
+        },
+        **{f"Without {name}": without(excluded) for name, excluded in WITHOUT.items()},
     }
-    for name, excluded in WITHOUT.items():
-        results[f"Without {name}"] = stacked(
-            [member for member in everything if not excluded(PRESETS[split_member(member)[0]])] or everything
-        )
-    return {name: value / base for name, value in results.items()}, geometric_mean(flattery)
+    base = found.stacked(widest)
+    return {name: error / base for name, error in errors.items()}, len(first_fits) / len(presets)
 
 
-def main(suite, kept):
-    names = [name for name in json.loads((suite / "suite.json").read_text()) if (kept / name).exists()]
-    results = Parallel(-1)(delayed(variants)(kept / name, suite / name / "test.csv") for name in names)
-    ratios = pd.DataFrame([ratios for ratios, _ in results]).agg([geometric_mean, "min", "max"]).T.map("{:.3f}".format)
-    print(markdown(ratios.set_axis(["Loss ratio", "Best table", "Worst table"], axis=1).reset_index(names="Stack")))
-    flattery = 1 - np.array([each for _, each in results])
-    print(f"Per-fold stopping would lower OOF losses by {flattery.mean():.1%}, at most {flattery.max():.1%}.")
+def main(*folders):
+    tables = [
+        (kept / name, suite / name / "test.csv")
+        for suite, kept in zip(folders[::2], folders[1::2], strict=True)
+        for name in json.loads((suite / "suite.json").read_text())
+        if (kept / name).exists()
+    ]
+    results, fitted = zip(*Parallel(-1)(delayed(variants)(*table) for table in tables), strict=True)
+    ratios = pd.DataFrame(results).agg([geometric_mean, "min", "max"]).T.map("{:.3f}".format)
+    print(markdown(ratios.set_axis(["Error ratio", "Best table", "Worst table"], axis=1).reset_index(names="Stack")))
+    print(f"{len(tables)} tables. The median search fitted {np.median(fitted):.0%} of the presets.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(*map(Path, sys.argv[1:]))

@@ -107,10 +107,13 @@ def load():
 
 def models_from_disk():
     """A floor: unpickling the models, and the first prediction, for which the boosters parse their trees."""
-    from autostack.crossfit import pickling
+    from autostack.data.reading import as_table
+
+    stack = fitted().stack_
+    Path("stack.pickle").write_bytes(pickle.dumps((stack, stack.schema.conform(as_table(table()[0][:8])))))
 
     def read():
-        stack, rows = pickling.loads(Path("exported/stack.pickle.zst").read_bytes())
+        stack, rows = pickle.loads(Path("stack.pickle").read_bytes())
         stack.member_outputs(rows)
 
     return read

@@ -19,7 +19,7 @@ from autostack.crossfit.loop import Fold, common_step, fit_fold, out_of_fold_row
 from autostack.data.folds import Splitter
 from autostack.data.reading import as_table
 from autostack.data.task import Task
-from autostack.learners import monitor
+from autostack.learners import kernels, monitor
 from autostack.learners.base import TrainingData
 from autostack.learners.families import gaussian, network
 from autostack.learners.families.forest import fit_forest
@@ -55,7 +55,7 @@ def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     found = problem(frame, "churn")
     data = found.dataset
     split = data.splitter.plan(4)[0]
-    fit, model = fit_fold(PRESETS[name], Fold(data, split))
+    fit, model = fit_fold(replace(PRESETS[name], leave_one_out=False), Fold(data, split))
     step = common_step([fit])
     model = storage.loads(storage.dumps(model.at(step)))
     predicted, y = model.predict(data.rows.take(split.held)), data.y[split.held]
@@ -74,12 +74,38 @@ def test_held_out_labels_do_not_reach_their_own_predictions(name, monkeypatch):
     monkeypatch.setattr(monitor, "KEPT_CHECKPOINTS", 99)
     pytest.importorskip(PRESETS[name].package or "numpy")
     data = problem(table("binary").assign(shop=[f"s{row % 70}" for row in range(360)]), "churn").dataset
+    if PRESETS[name].leave_one_out:  # which it may not do among groups
+        data = replace(data, splitter=replace(data.splitter, kind="grouped", keys=np.arange(360) // 2))
     split, flipped = data.splitter.plan(3)[0], data.y.copy()
     flipped[split.held] ^= 1
     changed = replace(data, y=flipped, splitter=replace(data.splitter, strata=flipped))
     first, second = (fit_fold(PRESETS[name], Fold(each, split))[0] for each in (data, changed))
     shared = min(len(first.predictions), len(second.predictions))
     np.testing.assert_array_equal(first.predictions[:shared], second.predictions[:shared])
+
+
+@pytest.mark.parametrize("cell_rows", [1_500, 60])
+@pytest.mark.parametrize("kind", ["binary", "regression"])
+def test_a_row_left_out_gives_away_nothing_of_itself_and_helps_the_others(kind, cell_rows):
+    data = problem(table(kind), "churn").dataset
+    learner = replace(PRESETS["gaussian_process_sum"], params={"terms": 2, "steps": 20, "cell_rows": cell_rows})
+    split = data.splitter.plan(2)[0]
+    before = fit_fold(learner, Fold(data, split))[0].predictions[0]
+    for place in (0, 50, 100):
+        y = data.y.copy()
+        y[split.held[place]] = 1 - y[split.held[place]]
+        moved = np.abs(fit_fold(learner, Fold(replace(data, y=y), split))[0].predictions[0] - before).max(axis=1)
+        # Three calibration weights, fitted on other rows, are all that a label can reach its own row through.
+        assert moved[place] <= (0.03 if kind == "binary" else 1e-3) and moved.max() > 3 * moved[place]
+
+
+def test_searched_formulas_find_a_ratio_among_many_columns():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.lognormal(size=(1_500, 30))).add_prefix("x")
+    X["x21"] = X.x13 * np.where(hidden := random.random(1_500) < 0.3, 1.0, random.uniform(0.7, 1.4, 1_500))
+    data = problem(X.assign(y=hidden | (X[["x0", "x1"]].sum(axis=1) > 8)), "y").dataset
+    (arithmetic,) = Fold(data, data.splitter.plan(5)[0]).encodings.encoders(("arithmetic",))
+    assert {13, 21} == set(arithmetic.formulas[0, 1:])
 
 
 @pytest.mark.parametrize("classifies", [True, False])
@@ -187,13 +213,11 @@ def test_the_pool_reaches_the_constrained_optimum(classes):
     assert loss(np.concatenate([member_weights, biases])) == pytest.approx(best.fun, rel=2e-3)
 
 
-def test_a_process_in_cells_is_close_to_the_exact_one(monkeypatch):
+def test_a_process_in_cells_is_close_to_the_exact_one():
     taught, new = training_rows(0)
     exact = gaussian.fit_process(taught).predict(new)
-    monkeypatch.setattr(gaussian, "EXACT_ROWS", 100)
-    monkeypatch.setattr(gaussian, "CELL_ROWS", 200)
-    split = gaussian.fit_process(taught)
-    assert len(split.cells) == 3
+    split = gaussian.fit_process(taught, cell_rows=140)
+    assert len(split.cells) == 5
     assert np.abs(split.predict(new) - exact).mean() < 0.1 * exact.std()
 
 
@@ -226,16 +250,18 @@ def test_the_gaussian_processs_gradient_matches_finite_differences(rotated):
     stretch = np.eye(4) + 0.2 if rotated else np.array([0.5, 1, 1.5, 2])
 
     def kernel(theta):
-        return gaussian.Kernel(theta[3:].reshape(stretch.shape), expit(theta[0]), *np.exp(theta[1:3]))
+        """Log linear variance and noise; each term's smoothness and amplitude logits; their stretches."""
+        shapes, stretches = theta[2:6].reshape(2, 2), theta[6:].reshape(2, *stretch.shape)
+        amplitudes = np.exp(log_softmax(shapes[:, 1]))
+        return kernels.Kernel(list(map(kernels.Matern, stretches, expit(shapes[:, 0]), amplitudes)), *np.exp(theta[:2]))
 
     def loss(theta):
         """The negative log marginal likelihood, with the signal's variance profiled out."""
         at = kernel(theta)
-        covariance = at.against(at.project(x))(at.project(x)) + at.linear * x @ x.T + np.diag(at.noise / weights)
+        covariance = at.against(x)(x) + at.linear * x @ x.T + np.diag(at.noise / weights)
         return 0.5 * (40 * np.log(targets.T @ np.linalg.solve(covariance, targets)).item() + slogdet(covariance)[1])
 
-    theta = np.concatenate([[0.3, -2, -1], stretch.ravel()])
-    by_stretch, by_others = gaussian._gradient(kernel(theta), x, targets, weights)
-    np.testing.assert_allclose(
-        [*by_others, *by_stretch.ravel()], approx_fprime(theta, loss, 1e-4), rtol=0.03, atol=0.03
-    )
+    theta = np.concatenate([[-2, -1, 0.3, 0.5, -0.4, 0], stretch.ravel(), 0.6 * stretch.ravel()[::-1]])
+    by_stretches, by_shapes, by_shared = kernels.likelihood_gradient(kernel(theta), x, targets, weights)
+    gradient = [*by_shared, *by_shapes.ravel(), *np.ravel(by_stretches)]
+    np.testing.assert_allclose(gradient, approx_fprime(theta, loss, 1e-4), rtol=0.03, atol=0.03)

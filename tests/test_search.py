@@ -31,13 +31,14 @@ from autostack.crossfit import keys
 from autostack.learners.presets import PRESETS
 from autostack.workflow import project
 
-DIMENSIONS = ("models", "folds", "passthrough", "meta", "levels")
+DIMENSIONS = ("models", "folds", "fewer_folds", "passthrough", "meta", "levels")
 
 
 def test_fifty_trials_are_fifty_stacks_and_every_dimension_varies(searched):
     summary = shown(cwd=searched)
     trials = summary["trials"]
-    assert [trial["state"] for trial in trials] == ["complete"] * 50
+    assert {trial["state"] for trial in trials} == {"complete", "pruned"}
+    assert sum(trial["origin"] == "optuna" for trial in trials) >= 30
     assert len({json.dumps([trial[name] for name in DIMENSIONS]) for trial in trials}) == 50
     assert {trial["folds"] for trial in trials} == {3, 5, 10}
     assert {trial["meta"] for trial in trials} == {"blend", "pool", "greedy", "linear", "lightgbm", "forest"}
@@ -53,12 +54,13 @@ def test_fifty_trials_are_fifty_stacks_and_every_dimension_varies(searched):
 def test_each_trial_is_one_mlflow_run(searched):
     client, runs = trial_runs(searched)
     trials, y = shown(cwd=searched)["trials"], pd.read_csv(searched / "train.csv").churn
-    assert [each.data.metrics["score"] for each in runs] == [trial["score"] for trial in trials]
+    assert [each.data.metrics.get("score") for each in runs] == [trial["score"] for trial in trials]
     assert len({each.info.run_name for each in runs}) == 50
-    assert sum(each.data.tags["autostack.origin"] == "optuna" for each in runs) >= 5
-    last = runs[-1]
+    assert [each.data.tags["autostack.origin"] for each in runs] == [trial["origin"] for trial in trials]
+    trials = [trial for trial in trials if trial["state"] == "complete"]
+    last = runs[trials[-1]["number"]]
     assert last.data.params["models"] == ",".join(trials[-1]["models"])
-    assert {"folds", "passthrough", "meta", "levels", "use_lightgbm", "use_knn"} <= last.data.params.keys()
+    assert {"folds", "passthrough", "meta", "levels", "use_lightgbm", "use_mlp"} <= last.data.params.keys()
     assert {
         "score_spread",
         "accuracy",
@@ -76,9 +78,10 @@ def test_each_trial_is_one_mlflow_run(searched):
 
 def test_the_summary_run(searched):
     client, runs = mlflow_runs(searched)
+    scored = sum("score" in each.data.metrics for each in runs if "autostack.trial" in each.data.tags)
     (summary,) = [client.get_run(each.info.run_id) for each in runs if "autostack.trial" not in each.data.tags]
     assert {file.path for file in client.list_artifacts(summary.info.run_id)} >= {"leaderboard.csv", "report.html"}
-    assert len(client.get_metric_history(summary.info.run_id, "best_score")) == 50
+    assert len(client.get_metric_history(summary.info.run_id, "best_score")) == scored
     assert summary.data.tags["dataset_digest"] and len(summary.outputs.model_outputs) == 1
 
 

@@ -15,7 +15,7 @@ from autostack.data.rows import Rows
 from autostack.encoding.encoders import Encoder, joined
 from autostack.encoding.registry import Encodings
 from autostack.learners.arrays import Array
-from autostack.learners.base import Constant, Learner, Rescaled, TrainingData
+from autostack.learners.base import Constant, HeldOut, Learner, Rescaled, TrainingData
 from autostack.learners.monitor import Monitor
 from autostack.storage import stored
 
@@ -74,9 +74,12 @@ def fit_fold(
         # The held-out rows are the future, so the stopping round comes from the latest training rows instead.
         step, cut_short = _inner_step(learner, data, seed, 0.4 * seconds)
     monitor = Monitor(fixed_step=step, deadline=deadline)
-    model = FoldModel(fold.encodings.encoders(learner.view), _train(learner, fold, seed, monitor))
+    held = _joining_rows(learner, fold)
+    model = FoldModel(fold.encodings.encoders(learner.view), _train(learner, fold, seed, monitor, held))
 
-    if monitor.predictions and fold.all_held is None:
+    if held and held.predictions is not None:
+        fit = FoldFit(held.predictions[None])
+    elif monitor.predictions and fold.all_held is None:
         fit = FoldFit(np.array(monitor.predictions), monitor.steps, monitor.losses)
     else:
         if monitor.predictions:  # on this many rows a fold's own best round flatters nothing
@@ -89,15 +92,28 @@ def fit_fold(
     return fit, model
 
 
-def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor) -> Any:
+def _joining_rows(learner: Learner, fold: Fold) -> HeldOut | None:
+    data, held = fold.training, fold.watched
+    if held is None or not learner.leaves_one_out(data.splitter, len(data.y) + len(held.y)):
+        return None
+    return HeldOut(fold.encodings.encoded_held(learner.view), held.y, _weights_of(held))
+
+
+def _weights_of(data: Dataset) -> Array:
+    return np.ones(len(data.y)) if data.fitting_weights is None else data.fitting_weights
+
+
+def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor, held: HeldOut | None = None) -> Any:
     data, view, task = fold.training, learner.view, fold.training.task
     if view and not learner.as_given and np.ptp(data.y) == 0:
         return Constant(task.as_columns(data.y[:1]).astype(float))
     units = None if task.classifies or learner.own else Rescaled.of(data.y, learner.log_target)
     if learner.staged and monitor.fixed_step is None and (watched := fold.watched):
-        weights = np.ones(len(watched.y)) if watched.fitting_weights is None else watched.fitting_weights
+        weights = _weights_of(watched)
         monitor.x, monitor.restore = fold.encodings.encoded_held(view), units.restore if units else np.asarray
         monitor.loss = lambda predictions: float(weights @ task.errors(watched.y, predictions))
+    if held and units:
+        held.y = units.standardise(held.y)
     training = TrainingData(
         fold.encodings.encoded_training(view),
         units.standardise(data.y) if units else data.y,
@@ -107,8 +123,11 @@ def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor) -> Any:
         seed,
         fold.encodings.categorical(view),
         monitor,
+        held,
     )
     model = learner.build(training, **learner.params)
+    if held and units and held.predictions is not None:
+        held.predictions = units.restore(held.predictions)
     return replace(units, model=model) if units else model
 
 

@@ -31,20 +31,26 @@ class PendingBlock:
     """A block whose folds are queued, running or finished."""
 
     block: Block
-    futures: list[Future[FoldFit | None]] = field(default_factory=list)
+    futures: dict[int, Future[FoldFit | None]] = field(default_factory=dict)  # by fold
+    held_back: list[Job] = field(default_factory=list)  # until `Runner.release`
+    timeout: float | None = None
     failure: WorkerError | None = None
 
     @property
+    def idle(self) -> bool:
+        return all(map(_finished, self.futures.values()))
+
+    @property
     def settled(self) -> bool:
-        return self.failure is not None or all(map(_finished, self.futures))
+        return self.failure is not None or (self.idle and not self.held_back)
 
     @property
     def unfinished(self) -> int:
-        return sum(not future.done() for future in self.futures)
+        return sum(not future.done() for future in self.futures.values())
 
     def fits(self) -> dict[int, FoldFit]:
         """The finished folds. A fault that is not the learner's, such as a full disk, is raised here."""
-        results = {fold: future.result() for fold, future in enumerate(self.futures) if _finished(future)}
+        results = {fold: future.result() for fold, future in sorted(self.futures.items()) if _finished(future)}
         return {fold: fit for fold, fit in results.items() if fit is not None}
 
 
@@ -75,24 +81,42 @@ class Runner:
         return self._plans[folds]
 
     def submit(
-        self, block: Block, learner: Learner, seconds: float = math.inf, timeout: float | None = None
+        self,
+        block: Block,
+        learner: Learner,
+        seconds: float = math.inf,
+        timeout: float | None = None,
+        first: Iterable[int] | None = None,
     ) -> PendingBlock:
-        """A staged fit stops by itself after `seconds`; any fit is killed after `timeout`."""
+        """A staged fit stops by itself after `seconds`; any fit is killed after `timeout`.
+
+        Given `first`, the other folds are held back.
+        """
         step = block.step if block.folds == ALL_ROWS else None
         if block.state == "pending":
             recipe = (self.data_key, learner, block.folds, block.copy, step)
             block.key = block_key(*recipe) if self.cache else uuid.uuid4().hex
-        pending = PendingBlock(block)
+        pending = PendingBlock(block, timeout=timeout)
         for fold in range(len(self.plan(block.folds))):
             seed = (self.data.splitter.seed + 1009 * block.copy + 31 * fold) % 2**31
             job = Job(self.data_key, learner, block.folds, fold, seed, step, seconds)
-            if self.slots:
-                future = self._threads.submit(self._fit, pending, job, timeout)
+            if first is None or fold in first:
+                self._queue(pending, job)
             else:
-                (future := Future[FoldFit | None]()).set_result(self._fit(pending, job, timeout))
-            future.add_done_callback(lambda _: self.progressed.set())
-            pending.futures.append(future)
+                pending.held_back.append(job)
         return pending
+
+    def release(self, pending: PendingBlock) -> None:
+        while pending.held_back:
+            self._queue(pending, pending.held_back.pop(0))
+
+    def _queue(self, pending: PendingBlock, job: Job) -> None:
+        if self.slots:
+            future = self._threads.submit(self._fit, pending, job, pending.timeout)
+        else:
+            (future := Future[FoldFit | None]()).set_result(self._fit(pending, job, pending.timeout))
+        future.add_done_callback(lambda _: self.progressed.set())
+        pending.futures[job.fold] = future
 
     def _fit(self, pending: PendingBlock, job: Job, timeout: float | None) -> FoldFit | None:
         key = pending.block.key
@@ -130,7 +154,7 @@ class Runner:
         """The blocks' OOF predictions, fitting whatever the cache lacks."""
         submitted, results = [self.submit(block, learner) for block, learner in wanted], []
         for pending in submitted:
-            wait(pending.futures)
+            wait(pending.futures.values())
             if (oof := self.collect(pending)) is None:
                 raise SearchError(f"{pending.block.learner} failed: {pending.failure}.") from pending.failure
             results.append(oof)

@@ -16,6 +16,7 @@ from autostack.storage import stored
 MOST_LEVELS = 32  # categories with more are target-encoded
 SAMPLE_ROWS = 20_000
 FEWEST_SCREENED = 12
+QUANTILE_KNOTS = 33
 
 
 class Encoder(Protocol):
@@ -172,6 +173,36 @@ def _log_origins(values: Array) -> Array:
         still = skewness(np.log(above + share * typical)) > 0.2
         uneven, above, typical = uneven[still], above[:, still], typical[still]
     return origins
+
+
+@stored("quantiles")
+@dataclass
+class Quantiles:
+    """Each number as the mean of its normal score and its softly clipped z-score, with flags for blanks."""
+
+    columns: Array
+    knots: list[Array]  # for each column, a row of values and a row of what they become
+    flagged: Array
+
+    @classmethod
+    def fit(cls, data: Dataset) -> "Quantiles":
+        from scipy.special import ndtri
+
+        cells, knots = sampled(data, columns := numeric_columns(data)), []
+        for column in cells.T:
+            values = np.sort(column[~np.isnan(column)]) if not np.isnan(column).all() else np.zeros(1)
+            at = np.unique(np.quantile(values, np.linspace(0, 1, QUANTILE_KNOTS), method="nearest"))
+            ranks = (np.searchsorted(values, at, "left") + np.searchsorted(values, at, "right")) / 2 / len(values)
+            z = (at - values.mean()) / (values.std() or 1)
+            knots.append(np.array([at, (ndtri(ranks.clip(0.004, 0.996)) + z / np.sqrt(1 + (z / 3) ** 2)) / 2]))
+        return cls(columns, knots, np.flatnonzero(np.isnan(cells).any(axis=0)))
+
+    def transform(self, rows: Rows) -> Array:
+        values = rows.values[:, self.columns]
+        scores = np.empty_like(values)
+        for number, (at, becomes) in enumerate(self.knots):
+            scores[:, number] = np.interp(values[:, number], at, becomes)
+        return np.hstack([np.nan_to_num(scores), np.isnan(values[:, self.flagged])], dtype=np.float32)
 
 
 @stored("ramps")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from autostack.encoding.encoders import Encoder, joined
 from autostack.learners.arrays import Array, distances_to, in_batches
 from autostack.learners.base import TrainingData
 from autostack.learners.boosting import TREE_COLUMNS
-from autostack.learners.families.gaussian import learn_kernel
-from autostack.learners.families.lightgbm import gains
+from autostack.learners.families.lightgbm import gains, residuals
 from autostack.learners.families.proximity import nearest, vote
+from autostack.learners.kernels import learn_kernel
 from autostack.storage import stored
 
 OPERATIONS = (np.add, np.subtract, np.multiply, np.divide)
 NEIGHBOURHOODS = (4, 12, 40)
+FULLY_PAIRED, SEARCHED = 10, 64  # leading columns whose formulas all go to the booster, and are screened first
+SCREENING_BINS = 24
 
 
 @stored("arithmetic")
@@ -35,13 +38,39 @@ class Arithmetic:
 
 def fit_arithmetic(training: TrainingData, leading: Array) -> Arithmetic:
     """Try every operation on pairs of the leading numeric columns, and keep what a quick booster uses most."""
-    formulas = [(operation, a, b) for a, b in combinations(leading[:10], 2) for operation in range(len(OPERATIONS))]
+    pairs = combinations(leading[:FULLY_PAIRED], 2)
+    formulas = [(operation, a, b) for a, b in pairs for operation in range(len(OPERATIONS))]
+    if len(leading) > FULLY_PAIRED:
+        formulas += [formula for formula in _explaining_residuals(training, leading) if formula not in formulas]
     candidates = Arithmetic(np.array(formulas, dtype=int).reshape(-1, 3))
     sample = training.take(training.splitter.sample(3_000))
     rivals = sample.x if sample.x.shape[1] <= TREE_COLUMNS else sample.x[:, leading[:TREE_COLUMNS]]
     x = np.hstack([candidates.transform(Rows(sample.x)), rivals])
     worth = gains(replace(sample, x=x, categorical=[]))[: len(formulas)]
     return Arithmetic(candidates.formulas[np.argsort(-worth, kind="stable")[: min(24, 3 * len(leading))]])
+
+
+def _explaining_residuals(training: TrainingData, leading: Array, most: int = 80) -> list[tuple[int, Any, Any]]:
+    """The differences and ratios whose quantile bins best explain what a quick booster misses."""
+    sample = training.take(training.splitter.sample(6_000))
+    misses, rows = residuals(sample), sample.splitter.sample(3_000)
+    rows = rows[: len(rows) // SCREENING_BINS * SCREENING_BINS]
+    if not len(rows):
+        return []
+    misses, columns = misses[rows], np.ascontiguousarray(sample.x[np.ix_(rows, leading[:SEARCHED])].T)
+    misses = misses[:, np.argsort(-misses.var(axis=0))[:2]].T  # of many classes, the hardest
+    found = []
+    for first in range(len(columns) - 1):
+        for operation in (OPERATIONS.index(np.subtract), OPERATIONS.index(np.divide)):
+            with np.errstate(all="ignore"):
+                results = np.nan_to_num(OPERATIONS[operation](columns[first], columns[first + 1 :]))
+            order = np.argsort(results, axis=1).reshape(len(results), SCREENING_BINS, -1)
+            worth = np.sum([(each[order].sum(axis=2) ** 2).sum(axis=1) for each in misses], axis=0)
+            found += [
+                (-gain, operation, leading[first], other)
+                for gain, other in zip(worth, leading[first + 1 :], strict=False)
+            ]
+    return [formula[1:] for formula in sorted(found)[:most]]
 
 
 @stored("axes")
@@ -94,7 +123,7 @@ class Vicinity:
 
 
 def fit_vicinity(training: TrainingData, sources: list[Encoder]) -> tuple[Vicinity, Array]:
-    stretch = learn_kernel(training, steps=25).stretch
+    stretch = learn_kernel(training, steps=25).terms[0].stretch
     stretch = stretch / (np.linalg.norm(stretch * training.x.std(axis=0)) + np.float32(1e-9))
     z, everyone = training.x * stretch, np.arange(len(training.y))
     vicinity = Vicinity(sources, stretch, z, training.targets.astype(np.float32))

@@ -98,6 +98,12 @@ class Encodings:
         paired = leading[(self.data.cardinalities[leading] > 0) | (distinct < rows / 20)][:6]
         return self._means([*zip(alone, alone, strict=True), *combinations(paired, 2)], counts=False, outputs=1)
 
+    def crosses(self) -> Fitted:
+        """Means and counts of every pair of the leading categories."""
+        return self._means(
+            list(combinations(self._leading[self.data.cardinalities[self._leading] > 0][:10], 2)), True, 1
+        )
+
     def arithmetic(self) -> Fitted:
         leading = self._leading[self.data.cardinalities[self._leading] == 0]
         return generated.fit_arithmetic(self._unencoded, leading) if len(leading) > 1 else Picked(np.arange(0))
@@ -126,6 +132,7 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "scaled": lambda fold: encoders.Scaled.fit(fold.data),
     "ranged": lambda fold: encoders.Scaled.fit(fold.data, by_range=True),
     "screened": lambda fold: encoders.Scaled.fit(fold.data, screened=True),
+    "quantiles": lambda fold: encoders.Quantiles.fit(fold.data),
     "ramps": lambda fold: encoders.Ramps.fit(fold.data, most=16),
     "one_hot": lambda fold: encoders.OneHot.fit(fold.data),
     "words": lambda fold: encoders.Words.fit(fold.data),
@@ -133,6 +140,7 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "small_means": Encodings.small_means,
     "large_means": Encodings.large_means,
     "pair_means": Encodings.pair_means,
+    "crosses": Encodings.crosses,
     "arithmetic": Encodings.arithmetic,
     "axes": Encodings.axes,
     "vicinity": Encodings.vicinity,

@@ -38,7 +38,8 @@ best_spec_ : dict
 best_score_ : float
     The winner's cross-validated score.
 estimate_ : dict
-    The score to expect on new rows: its `value`, and the ends `low` and `high` of a 95% interval.
+    The score to expect on new rows: its `value`, and the ends `low` and `high` of a 95% interval for a test
+    set of `test_rows` rows.
 leaderboard_ : DataFrame
     The finished trials, the winner first.
 oof_predictions_ : ndarray
@@ -47,6 +48,8 @@ oof_members_ : DataFrame
     Its members' out-of-fold predictions.
 oof_folds_ : ndarray
     The fold that held each row out, or -1.
+study_ : optuna.Study
+    A copy of the search's study, with every trial.
 summary_ : dict
     What `autostack show --json` prints.
 stack_ : FittedStack
@@ -74,6 +77,7 @@ class _AutoStack(BaseEstimator):
         metas: Any = None,
         folds: Any = None,
         levels: Any = None,
+        sampler: Any = None,
         positive: Any = None,
         drop: Any = None,
         types: Any = None,
@@ -95,6 +99,7 @@ class _AutoStack(BaseEstimator):
     ) -> None:
         self.trials, self.time, self.metric, self.positive = trials, time, metric, positive
         self.models, self.metas, self.folds, self.levels = models, metas, folds, levels
+        self.sampler = sampler
         self.drop, self.types, self.weight, self.validation = drop, types, weight, validation
         self.group, self.order_by, self.fold_column = group, order_by, fold_column
         self.max_latency_ms, self.fit_timeout, self.jobs, self.seed = max_latency_ms, fit_timeout, jobs, seed
@@ -122,8 +127,10 @@ class _AutoStack(BaseEstimator):
         from rich.console import Console
 
         from autostack.report.terminal import SearchProgress
+        from autostack.search.study import study_in_memory
         from autostack.workflow.kept_search import KeptSearch
         from autostack.workflow.locking import Caller
+        from autostack.workflow.publishing import study_journal
         from autostack.workflow.searching import run_search
 
         table, labels = as_table(X), checked_target(self, X, y)
@@ -139,6 +146,7 @@ class _AutoStack(BaseEstimator):
             caller = Caller(ROOT if tracked else Path(scratch), "api", started, progress, tracked, renames=True)
             outcome = run_search(replace(table, frame=frame), replace(settings, **roles), caller)
             self._keep(outcome, table.frame)
+            self.study_ = study_in_memory(study_journal(outcome.folder), outcome.folder.name)
             self._search = KeptSearch.of(outcome.folder, in_memory=not tracked)
         if is_classifier(self):
             self.classes_ = np.unique(labels)

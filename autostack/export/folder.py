@@ -56,6 +56,7 @@ class Export:
             "versions": self.versions,
             "recipe": self.recipe["stack"],
             "members": stack.weights(),
+            "tuned": self.recipe["tuned"],
             "needs_external": stack.external,
             "scores": self.scores,
             "task": {name: value for name, value in vars(stack.task).items() if name != "format"},

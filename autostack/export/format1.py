@@ -119,6 +119,10 @@ def _built(name: str, fields: dict[str, Any]) -> Any:
         fields["named"] = fields["inputs"] != [f"x{number}" for number in range(len(fields["inputs"]))]
     if name == "task":
         fields["format"] = Format1Number()
+    if name == "kernel":
+        fields["terms"] = [storage.CLASSES["matern"](fields.pop("stretch"), fields.pop("smoothness"))]
+    if name == "corrected":
+        fields["relative"] = False
     if name == "catboost":
         fields["raw"] = bytes(getattr(fields.pop("model"), "__model"))
     if name == "stack":

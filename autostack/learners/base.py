@@ -18,6 +18,16 @@ class Model(Protocol):
         """A 2-D float array: one column per class, or one for regression."""
 
 
+@dataclass
+class HeldOut:
+    """For a learner that can train on these rows too, and still predict each as if it had never seen that row."""
+
+    x: Array
+    y: Array
+    weights: Array
+    predictions: Array | None = None  # which it fills in
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """Encoded training rows. Regression targets arrive standardised."""
@@ -30,6 +40,7 @@ class TrainingData:
     seed: int = 0
     categorical: list[int] = field(default_factory=list)
     monitor: Monitor = field(default_factory=Monitor)
+    held: HeldOut | None = None
 
     def take(self, rows: Array) -> "TrainingData":
         weights = None if self.weights is None else self.weights[rows]
@@ -70,6 +81,10 @@ class Learner:
     most_rows: int | None = None  # it trains on a sample past this
     best_rows: int | None = None  # its prior_gain fades past this, as it does past `most_rows`
     least_columns: int = 0  # on fewer numeric columns it is used only when named
+    most_columns: int | None = None  # and on more columns
+    least_categories: int = 0  # and on fewer category columns
+    least_rows: int = 0  # and on fewer rows
+    leave_one_out: bool = False  # it takes `HeldOut` rows
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model
     log_target: bool = False
@@ -77,6 +92,10 @@ class Learner:
     by_default: bool = True
     package: str | None = None  # a library that only this learner needs
     own: bool = False  # the user's estimator, which gets the targets as they are
+
+    def leaves_one_out(self, splitter: Splitter, rows: int) -> bool:
+        """A row's group or future would give it away, so this holds only where rows are independent."""
+        return self.leave_one_out and splitter.kind == "stratified" and rows <= (self.most_rows or rows)
 
     @property
     def as_given(self) -> bool:

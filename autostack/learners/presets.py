@@ -1,4 +1,4 @@
-"""Every family's presets, by name."""
+"""Every family's presets and search space, by name."""
 
 import pkgutil
 from dataclasses import replace
@@ -6,6 +6,7 @@ from importlib import import_module
 
 from autostack.learners import families
 from autostack.learners.base import Learner
+from autostack.learners.spaces import Space
 
 _MODULES = [import_module(f"{families.__name__}.{found.name}") for found in pkgutil.iter_modules(families.__path__)]
 PRESETS: dict[str, Learner] = {learner.name: learner for module in _MODULES for learner in module.PRESETS}
@@ -14,3 +15,4 @@ PRESETS |= {
     for name, learner in PRESETS.items()
     if learner.regresses
 }
+SPACES: dict[str, Space] = {space.base.family: space for module in _MODULES for space in getattr(module, "SPACES", ())}

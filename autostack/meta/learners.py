@@ -18,8 +18,10 @@ from autostack.learners.weights import fit_least_error, fit_log_linear
 from autostack.storage import stored
 
 PASSTHROUGH = DENSE
-SLIVER = 0.02
+SLIVER = 0.007  # of the weight; a member with less barely changes the predictions, and is left out
 FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
+USUAL_LOSS = 0.3  # the log loss that the floor and the penalty suit; both shrink on easier tables
+CLASS_PENALTY, VALUE_PENALTY = 30.0, 40.0
 
 
 def _by_member(x: Array, members: int, width: int) -> Array:
@@ -34,11 +36,12 @@ class Weighted:
     weights: Array
     biases: Array
     log_linear: bool = False
+    floor: float = FLOOR
 
     def scores(self, x: Array) -> Array:
         used = np.flatnonzero(self.weights)
         members = _by_member(x, len(self.weights), len(self.biases))[used]
-        members = np.log(members + FLOOR) if self.log_linear else members
+        members = np.log(members + self.floor) if self.log_linear else members
         return np.tensordot(self.weights[used], members, 1) + self.biases
 
     def predict(self, x: Array) -> Array:
@@ -60,13 +63,16 @@ def _steady_weights(training: TrainingData, values: Array) -> Array:
 def fit_pool(training: TrainingData, members: int) -> Weighted:
     task, values = training.task, _by_member(training.x, members, training.task.width)
     row_weights = _steady_weights(training, values)
+    floor = FLOOR
     if task.classifies:
-        weights, biases = fit_log_linear(np.log(values + FLOOR, order="C"), training.y, row_weights, 20.0)
+        ease = float(np.clip(task.errors(training.y, values).mean(axis=1).min() / USUAL_LOSS, 0.05, 1))
+        floor *= ease
+        scores = np.log(values + floor, order="C")
+        weights, biases = fit_log_linear(scores, training.y, row_weights, CLASS_PENALTY * ease)
     else:
-        weights, biases = fit_least_error(values, training.y, row_weights, 30.0, task.loss != "squared")
-    # A sliver of weight would cost a whole member's prediction time.
+        weights, biases = fit_least_error(values, training.y, row_weights, VALUE_PENALTY, task.loss != "squared")
     kept = np.where(weights >= min(SLIVER * weights.sum(), weights.max()), weights, 0)
-    return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, log_linear=task.classifies)
+    return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, task.classifies, floor)
 
 
 def fit_greedy(training: TrainingData, members: int, picks: int = 25) -> Weighted:
@@ -90,7 +96,7 @@ def fit_greedy(training: TrainingData, members: int, picks: int = 25) -> Weighte
 @stored("blend")
 @dataclass
 class Blend:
-    """The pool sharpens, and the greedy average survives a confident miss. Their mean beats either."""
+    """The pool sharpens, and the greedy average survives a confident miss. This is their mean."""
 
     pool: Weighted
     greedy: Weighted
@@ -114,6 +120,7 @@ class Corrected:
 
     pool: Weighted
     correction: LightGBM
+    relative: bool = True  # the booster reads how far each member is from the pool, and not the member itself
 
     @property
     def weights(self) -> Array:
@@ -121,7 +128,7 @@ class Corrected:
 
     def predict(self, x: Array) -> Array:
         scores = _boosting_scores(self.pool, x)
-        scores = scores + self.correction.scores(_with_scores(self.pool, x, scores))
+        scores = scores + self.correction.scores(_with_scores(self.pool, x, scores, self.relative))
         return softmax(scores) if self.pool.log_linear else scores
 
 
@@ -130,21 +137,23 @@ def _boosting_scores(pool: Weighted, x: Array) -> Array:
     return np.diff(scores) if scores.shape[1] == 2 else scores - scores.max(axis=1, keepdims=True) * pool.log_linear
 
 
-def _with_scores(pool: Weighted, x: Array, scores: Array) -> Array:
-    width = len(pool.biases)
-    passed_through = np.ones(x.shape[1] - width * len(pool.weights))
-    columns = np.flatnonzero(np.concatenate([np.repeat(pool.weights, width), passed_through]))
-    return np.hstack([scores, x[:, columns]], dtype=np.float32)
+def _with_scores(pool: Weighted, x: Array, scores: Array, relative: bool = True) -> Array:
+    width, members = len(pool.biases), len(pool.weights)
+    values, passed_through = _by_member(x, members, width)[pool.weights != 0], x[:, members * width :]
+    if not relative:
+        return np.hstack([scores, *values, passed_through], dtype=np.float32)
+    gaps = (values - (softmax(scores) if pool.log_linear else scores))[:, :, int(width == 2) :]
+    spread = np.sqrt((gaps**2).sum(axis=0))
+    return np.hstack([scores, *gaps, spread, passed_through], dtype=np.float32)
 
 
 def fit_corrected(training: TrainingData, members: int) -> Corrected:
     pool = fit_pool(training, members)
     scores = _boosting_scores(pool, training.x)
-    params = {"learning_rate": 0.06, "num_leaves": 8, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 20.0}
-    rounds = 40 if training.task.width <= 2 else 20
-    return Corrected(
-        pool, fit_from(replace(training, x=_with_scores(pool, training.x, scores)), scores, rounds, **params)
-    )
+    rounds, rate = (45, 0.04) if training.task.width <= 2 else (20, 0.05)
+    params = {"num_leaves": 24, "min_data_in_leaf": 40, "max_bin": 63, "feature_fraction": 0.5, "extra_trees": True}
+    inputs = replace(training, x=_with_scores(pool, training.x, scores))
+    return Corrected(pool, fit_from(inputs, scores, rounds, learning_rate=rate, lambda_l2=5.0, **params))
 
 
 def _fit_linear(training: TrainingData, members: int) -> Model:
@@ -187,8 +196,8 @@ class Meta:
 METAS = {
     meta.name: meta
     for meta in (
-        Meta("blend", fit_blend, False, 0.4),
         Meta("pool", fit_pool, False, 0.3),
+        Meta("blend", fit_blend, False, 0.4),
         Meta("greedy", fit_greedy, False, 0.3),
         Meta("linear", _fit_linear, True, 0.6),
         Meta("lightgbm", fit_corrected, True, 2.0),

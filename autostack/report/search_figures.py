@@ -46,7 +46,13 @@ def diagram(summary: Summary) -> Figure:
     for hub in hubs[:-1]:
         box(hub, middle, "\n".join(MIDDLE_LEVEL), BLUE)
     box(hubs[-1], middle, f"{best['meta']}\n→ {short(summary['target'], 18)}", ORANGE)
-    axes.text(0.36, 0.9, f"base learners, {best['folds']} folds each", ha="center", color=INK)
+    axes.text(
+        0.36,
+        0.9,
+        f"base learners, {'up to ' * bool(best['fewer_folds'])}{best['folds']} folds each",
+        ha="center",
+        color=INK,
+    )
     return figure
 
 

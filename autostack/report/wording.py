@@ -10,7 +10,8 @@ def number(value: float | None) -> str:
 
 
 def recipe(trial: dict[str, Any]) -> str:
-    return f"{trial['meta']} meta-learner, {layout(trial['folds'], trial['passthrough'], trial['levels'])}"
+    most = "up to " if trial["fewer_folds"] else ""
+    return f"{trial['meta']} meta-learner, {most}{layout(trial['folds'], trial['passthrough'], trial['levels'])}"
 
 
 def used_members(trial: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -23,8 +24,9 @@ def comparison(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     """Rows of a title, a score and a remark."""
     best, estimate, single, average = (summary[key] for key in ("best", "estimate", "best_single", "plain_average"))
     interval = f"95% interval {number(estimate['low'])} to {number(estimate['high'])}"
+    interval += f" on {estimate['test_rows']:,} test rows" if "test_rows" in estimate else ""
     rows = [
-        ("Estimate for new rows", number(estimate["value"]), f"{interval}; corrected for picking the best"),
+        ("Estimate for new rows", number(estimate["value"]), interval),
         ("Best stack", number(best["score"]), f"trial {best['number']}: {recipe(best)}"),
         ("Best single learner", number(single["score"]), f"{single['model']}, {single['folds']} folds"),
         ("Plain average", number(average["score"]), f"of {average['members']} learner(s)"),

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,7 +10,12 @@ from autostack.data.dataset import Dataset
 from autostack.encoding.encoders import MOST_LEVELS
 from autostack.learners.base import Learner, Shape
 from autostack.meta.learners import METAS, MIDDLE_LEVEL, Meta, most_meta_rows
+from autostack.search.catalog import MemberCatalog
 from autostack.stack.spec import StackSpec
+
+# How much a finished block says about another's cost: of the same learner, of its family, of a learner that also
+# does or does not train in steps, and of any other. The formula alone counts as UNTRIED.
+SAME, KIN, ALIKE, UNLIKE, UNTRIED = 20.0, 1.0, 0.15, 0.02, 0.3
 
 
 def _slowness() -> float:
@@ -27,12 +31,13 @@ def _slowness() -> float:
 class Costs:
     """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
 
-    def __init__(self, data: Dataset, learners: Mapping[str, Learner], blocks: list[Block], timed: bool) -> None:
-        self._learners, self._blocks, self.timed, self._forward = learners, blocks, timed, data.splitter.forward
+    def __init__(self, data: Dataset, catalog: MemberCatalog, timed: bool) -> None:
+        self._catalog, self.timed, self._forward = catalog, timed, data.splitter.forward
         topics = 24 * (data.rows.words is not None)
         self.rows, self._columns = len(data.y), len(data.cardinalities) + topics
         self._dense = int(np.clip(data.cardinalities, 1, MOST_LEVELS).sum()) + topics
         self.slowness = _slowness() if timed else 1.0
+        self._known: tuple[int, list[tuple[Learner, float]]] = 0, []
         self._width = data.task.width
         self._outputs = data.task.width if data.task.width > 2 else 1
 
@@ -43,19 +48,28 @@ class Costs:
         encoding = 1e-8 * (shape.rows + held) * self._dense * len(learner.view)
         return folds * (0.01 + encoding + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
 
-    def predicted(self, name: str, folds: int) -> float:
-        """The formula, scaled by how far off it was for like learners."""
-        learner, total, weights = self._learners[name], 0.3 * math.log(self.slowness), 0.3
-        for block in self._blocks:
-            if block.state == "done" and (overrun := self._overrun(block)):
-                other = self._learners[block.learner]
-                alike = 1.0 if other.family == learner.family else 0.15 if other.staged == learner.staged else 0.02
-                weight = 20.0 if other is learner else alike * (not other.own)
-                total, weights = total + weight * math.log(overrun), weights + weight
+    def predicted(self, learner: Learner, folds: int) -> float:
+        """The formula, scaled by a weighted geometric mean of how far off it was for like learners."""
+        total, weights = UNTRIED * math.log(self.slowness), UNTRIED
+        for other, overrun in self._overruns():
+            alike = KIN if other.family == learner.family else ALIKE if other.staged == learner.staged else UNLIKE
+            weight = SAME if other.name == learner.name else alike * (not other.own)
+            total, weights = total + weight * overrun, weights + weight
         return self.nominal(learner, folds) * math.exp(total / weights)
 
+    def of_block(self, block: Block) -> float:
+        return self.predicted(self._catalog.learner(block.learner), block.folds)
+
+    def _overruns(self) -> list[tuple[Learner, float]]:
+        """For finished blocks, the logarithm of their cost over the formula's."""
+        done = self._catalog.done()
+        if len(done) != self._known[0]:
+            ratios = [(self._catalog.learner(block.learner), self._overrun(block)) for block in done]
+            self._known = len(done), [(learner, math.log(ratio)) for learner, ratio in ratios if ratio]
+        return self._known[1]
+
     def _overrun(self, block: Block) -> float | None:
-        learner = self._learners[block.learner]
+        learner = self._catalog.learner(block.learner)
         if self.timed:
             return block.costs["seconds"] / self.nominal(learner, block.folds)
         return 0.2 + block.step * learner.params["rate"] / 20 if block.step and learner.family == "lightgbm" else None

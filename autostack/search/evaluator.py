@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from autostack.data.folds import FoldPlan
 from autostack.errors import cause
 from autostack.execution.workers import spares
 from autostack.learners.arrays import Array
-from autostack.learners.base import Learner
 from autostack.meta.learners import Meta
 from autostack.search.catalog import MemberCatalog
 from autostack.search.selection import pack_scores
@@ -37,6 +36,7 @@ class Evaluator:
         self.scorer, self._catalog, self._metas, self._external = scorer, catalog, metas, external
         self.oof: dict[str, Array] = {}  # by block key
         self._scores: dict[tuple[str, int], float] = {}
+        self._latest: dict[int, Array] = {}  # one trial's predictions, by its number
 
     def add(self, block: Block, oof: Array) -> None:
         self.oof[block.key] = oof
@@ -44,17 +44,17 @@ class Evaluator:
             score = self._score(oof)
             block.score = score if np.isfinite(score) else None
 
-    def load(self, blocks: list[Block], runner: Runner, learner: Callable[[str], Learner]) -> None:
+    def load(self, blocks: list[Block], runner: Runner) -> None:
         """Take in blocks from the cache, fitting whatever it lacks."""
         missing = [block for block in blocks if block.key not in self.oof]
-        results = runner.complete((block, learner(block.learner)) for block in missing)
+        results = runner.complete((block, self._catalog.learner(block.learner)) for block in missing)
         for block, oof in zip(missing, results, strict=True):
             self.add(block, oof)
 
     def member_oof(self, member: str, folds: int) -> Array:
         if member in self._external:
             return self._external[member]
-        copies = [self.oof[block.key] for block in self._catalog.blocks_of(member, folds)]
+        copies = [self.oof[block.key] for block in self._catalog.blocks_in({member: folds})]
         return copies[0] if len(copies) == 1 else np.mean(copies, axis=0)
 
     def _score(self, predictions: Array) -> float:
@@ -62,13 +62,13 @@ class Evaluator:
 
     def _member_score(self, member: str, folds: int) -> float:
         if (member, folds) not in self._scores:
-            blocks = self._catalog.blocks_of(member, folds)
+            blocks = self._catalog.blocks_in({member: folds})
             known = blocks[0].score if len(blocks) == 1 else None
             self._scores[member, folds] = self._score(self.member_oof(member, folds)) if known is None else known
         return self._scores[member, folds]
 
     def cross_validate(self, spec: StackSpec, timeout: float | None = None) -> tuple[Array, Array | None]:
-        meta, oof = self._metas[spec.meta], [self.member_oof(member, spec.folds) for member in spec.models]
+        meta, oof = self._metas[spec.meta], [self.member_oof(*member) for member in spec.members.items()]
         arguments = (spec, meta, self.scorer.data, oof, self.scorer.plan)
         if meta.estimator is None:
             return _cross_validate(*arguments)
@@ -80,6 +80,14 @@ class Evaluator:
             raise
         finally:
             spares.give(worker)
+
+    def remember(self, trial: Trial, predictions: Array) -> None:
+        self._latest = {trial.number: predictions}
+
+    def predictions(self, trial: Trial) -> Array:
+        """A finished trial's own OOF predictions."""
+        known = self._latest.get(trial.number)
+        return self.cross_validate(trial.spec)[0] if known is None else known
 
     def evaluate(self, trial: Trial, timeout: float | None) -> Array | None:
         """Fill in the trial, and return its OOF predictions unless it failed."""
@@ -98,20 +106,20 @@ class Evaluator:
         trial.score, trial.loss = scorer.score(decided), scorer.loss(predictions)
         if not np.isfinite(trial.score):
             raise ValueError(f"{scorer.metric.name} is undefined on the scored rows")
-        trial.resampled = pack_scores(scorer.resampled(decided))
-        scores = [self._member_score(member, spec.folds) for member in spec.models]
+        trial.resampled = pack_scores(scorer.resampled(decided, predictions))
+        scores = [self._member_score(*member) for member in spec.members.items()]
         shares = [None] * len(scores) if weights is None or not weights.any() else (weights / weights.sum()).tolist()
         trial.members = {
             name: {"score": score, "weight": share}
             for name, score, share in zip(spec.models, scores, shares, strict=True)
         }
         sign = scorer.metric.sign
-        average = sum(self.member_oof(member, spec.folds) for member in spec.models) / len(spec.models)
+        average = sum(self.member_oof(*member) for member in spec.members.items()) / len(spec.models)
         trial.metrics = {
             "score_spread": scorer.spread(decided),
             "gain_over_best_member": min(sign * score for score in scores) - sign * trial.score,
             "plain_average": self._score(np.asarray(average)),
             **scorer.secondary(predictions, decided),
-            **self._catalog.prediction_costs(trial.weights, spec.folds),
+            **self._catalog.prediction_costs({name: spec.members[name] for name in trial.weights}),
         }
         return predictions

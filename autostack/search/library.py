@@ -1,8 +1,8 @@
 """The learners and meta-learners that one search may use."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +12,8 @@ from autostack.encoding.registry import is_skewed
 from autostack.errors import InputError, log, unknown
 from autostack.learners.base import Learner
 from autostack.learners.own import output_method, own_learner, reads_table, weight_argument
-from autostack.learners.presets import PRESETS
+from autostack.learners.presets import PRESETS, SPACES
+from autostack.learners.spaces import Space
 from autostack.learners.views import DENSE
 from autostack.meta.learners import METAS, Meta, own_meta
 from autostack.settings import import_object
@@ -36,6 +37,7 @@ class Choice:
 
     names: list[str]
     own: dict[str, Any]
+    spaces: dict[str, dict[str, Any]] = field(default_factory=dict)  # what the study may try for the user's estimators
 
     @classmethod
     def parse(cls, items: Iterable[Any], reserved: Iterable[str]) -> "Choice":
@@ -49,7 +51,9 @@ class Choice:
                 item = (item.rpartition(":")[2], import_object(item))
             elif not isinstance(item, tuple):
                 item = (getattr(item, "__name__", type(item).__name__), item)
-            name, estimator = item
+            if len(item) not in (2, 3) or not isinstance(item[-1], Mapping | None if len(item) == 3 else object):
+                raise InputError(f"Give an estimator as (name, estimator) or (name, estimator, space); not {item!r}.")
+            (name, estimator), space = item[:2], item[2] if len(item) == 3 else None
             if isinstance(estimator, type) or (callable(estimator) and not hasattr(estimator, "fit")):
                 estimator = estimator()
             name = re.sub(r"[^A-Za-z0-9_]+", "_", str(name))[:60]
@@ -57,6 +61,11 @@ class Choice:
                 name += "_own"
             taken.add(name)
             choice.own[name] = estimator
+            if space:
+                known = estimator.get_params() if hasattr(estimator, "get_params") else {}
+                for parameter in space.keys() - known.keys():
+                    raise unknown(f"parameter of {name} called", parameter, known)
+                choice.spaces[name] = dict(space)
         return choice
 
 
@@ -88,12 +97,29 @@ class Library:
         own = {name: own_meta(name, estimator) for name, estimator in self.meta_choice.own.items()}
         return {name: meta for name, meta in METAS.items() if name in names or "default" in names} | own
 
-    def learner(self, name: str, classifies: bool) -> Learner:
+    def learner(self, name: str, classifies: bool, settings: Mapping[str, Any] | None = None) -> Learner:
+        if settings:
+            return self._space(settings["family"], classifies).learner(name, settings)
         if name not in self.models.own:
             return PRESETS[name]
         estimator = self.models.own[name]
         view = () if reads_table(estimator) else DENSE
         return own_learner(name, estimator, output_method(estimator, classifies), view, in_search=True)
+
+    def _space(self, family: str, classifies: bool) -> Space:
+        if family in self.models.own:
+            return Space(self.learner(family, classifies), self.models.spaces.get(family, {}))
+        return SPACES[family]
+
+    def spaces(self, data: Dataset) -> dict[str, Space]:
+        """The families to tune: those asked for whole, and the user's estimators that bring a space."""
+        names, families = self.models.names, {each.family for each in self.learners(data).values() if each.by_default}
+        chosen = [
+            family
+            for family, space in SPACES.items()
+            if (family in names or ("default" in names and family in families)) and _suits(space.base, data)
+        ]
+        return {family: self._space(family, data.task.classifies) for family in [*chosen, *self.models.spaces]}
 
     def name_unweighted(self) -> None:
         for name, estimator in (self.models.own | self.meta_choice.own).items():
@@ -104,7 +130,7 @@ class Library:
         """Those asked for that suit the table."""
         classifies, names = data.task.classifies, self.models.names
         positive = not classifies and data.y.min() > 0
-        skewed, numbers = positive and is_skewed(data.y), len(numeric_columns(data))
+        skewed = has_skewed_target(data)
 
         def wanted(learner: Learner) -> bool:
             if not (classifies or learner.regresses):
@@ -112,7 +138,7 @@ class Library:
             if learner.name in names:
                 return positive or not learner.log_target
             asked = learner.family in names or ("default" in names and learner.by_default)
-            return asked and numbers >= learner.least_columns and (skewed or not learner.log_target)
+            return asked and _suits(learner, data) and (skewed or not learner.log_target)
 
         chosen = [name for name, learner in PRESETS.items() if wanted(learner)] + list(self.models.own)
         if not chosen:
@@ -120,3 +146,22 @@ class Library:
         for estimator in (self.models.own | self.meta_choice.own).values():
             output_method(estimator, classifies)
         return {name: self.learner(name, classifies) for name in chosen}
+
+
+def has_skewed_target(data: Dataset) -> bool:
+    return not data.task.classifies and data.y.min() > 0 and is_skewed(data.y)
+
+
+def _suits(learner: Learner, data: Dataset) -> bool:
+    columns, numbers = len(data.cardinalities), len(numeric_columns(data))
+    enough = numbers >= learner.least_columns and columns - numbers >= learner.least_categories
+    return enough and len(data.y) >= learner.least_rows and columns <= (learner.most_columns or columns)
+
+
+def check_study_choices(sampler: Any, spaces: Mapping[str, Mapping[str, Any]]) -> None:
+    if sampler is not None or spaces:
+        from autostack.search.study import chosen_sampler, distribution
+
+        chosen_sampler(sampler, 0)
+        for given in (each for space in spaces.values() for each in space.values()):
+            distribution(given)

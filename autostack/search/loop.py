@@ -1,8 +1,9 @@
-"""The search loop. Blocks are fitted in the background while trials are scored here."""
+"""The search loop. Blocks are fitted in the background while trials are scored here, in the order of their numbers."""
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,28 +12,24 @@ from autostack.crossfit.block import Block
 from autostack.crossfit.runner import Runner
 from autostack.errors import InputError, SearchError, log, option
 from autostack.learners.arrays import Array
-from autostack.learners.base import Learner
-from autostack.meta.learners import Meta
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
 from autostack.search.evaluator import Evaluator
+from autostack.search.library import Library, has_skewed_target
 from autostack.search.planner import FOLD_COUNTS, Planner
-from autostack.search.proposer import Proposer
+from autostack.search.proposer import Budget, Proposer
 from autostack.search.scheduler import Scheduler
+from autostack.search.stacks import Stacks
 from autostack.search.store import SearchFolder
+from autostack.search.study import Study
 from autostack.search.summary import selector_of
-from autostack.search.trial import Trial
+from autostack.search.trial import Proposal, Trial, widest_trial
+from autostack.search.tuning import Tuner
 from autostack.settings import Settings
-from autostack.stack.spec import StackSpec
+from autostack.stack.spec import StackSpec, split_member
 
-LOOKAHEAD = 3  # blocks bought before the results ahead of them are in, so that no core waits
-TRIAL_SHARE = 0.05  # of a timed search's core time
-
-
-def blocks_before(trial: int) -> int:
-    """How many blocks a trial waits for. It ignores the number of trials, so a longer search extends a shorter."""
-    count = round(3 * (trial + 1) ** 0.6)
-    return count - count % 2 * (trial > 3)
+LOOKAHEAD = 4  # trials proposed before the results ahead of them are in, so that no core waits
+MOST_QUEUED = 64
 
 
 class Search:
@@ -40,8 +37,7 @@ class Search:
         self,
         folder: SearchFolder,
         settings: Settings,
-        learners: Mapping[str, Learner],
-        metas: Mapping[str, Meta],
+        library: Library,
         catalog: MemberCatalog,
         evaluator: Evaluator,
         runner: Runner,
@@ -50,161 +46,203 @@ class Search:
         finalize_seconds: Callable[[Trial], float],
     ) -> None:
         """`finalize_seconds` says how long the work after the search will take if that trial wins."""
-        self._folder, self._settings, self._learners, self._catalog = folder, settings, learners, catalog
-        self._evaluator, self._runner, self._started = evaluator, runner, started
-        self._on_trial, self._finalize_seconds = on_trial, finalize_seconds
-        self._blocks, self._trials, self._selector = folder.blocks, folder.trials, selector_of(folder)
-        self._earlier = self._trials[-1].metrics["elapsed"] if self._trials else 0.0
-        self._trial_seconds, self._reserve = 0.0, 0.0
-
-        self._costs = Costs(runner.data, learners, self._blocks, timed=settings.time is not None)
-        self._scheduler = Scheduler(folder, settings, learners, self._costs, evaluator, runner)
-        self._planner = Planner(learners, self._blocks, self._costs, self._fold_counts())
-        self._proposer = Proposer(
-            catalog, metas, settings.levels or (2, 3, 4), self._selector, self._costs, settings.seed
+        self._folder, self._settings, self._catalog, self._evaluator = folder, settings, catalog, evaluator
+        self._runner, self._started, self._on_trial, self._finalize_seconds = (
+            runner,
+            started,
+            on_trial,
+            finalize_seconds,
         )
-        self._folds = self._blocks[0].folds if self._blocks else self._opening_folds()
+        self._trials, self._selector, self._queue = folder.trials, selector_of(folder), deque(folder.proposals)
+        self._earlier, self._reserve = self._trials[-1].metrics["elapsed"] if self._trials else 0.0, 0.0
 
-    def _opening_folds(self) -> int:
-        if self._settings.max_latency_ms:  # the fewest, since each fold's model takes time
-            return self._planner.opening_folds(0.0)
-        core_seconds = self._left() * self._runner.slots / self._costs.slowness
-        return self._planner.opening_folds(None if self._settings.trials else core_seconds)
+        data, presets, counts = runner.data, library.learners(runner.data), self._fold_counts()
+        self._costs = costs = Costs(data, catalog, timed=not settings.trials)
+        self._scheduler = Scheduler(settings, catalog, costs, evaluator, runner, folder.keep_trace)
+        planner = Planner(presets, catalog, costs, counts, None if settings.folds else data.splitter)
+        if not settings.trials:
+            planner.open_with(self._left() * runner.slots / costs.slowness)
+        tuner = Tuner(library.spaces(data), has_skewed_target(data), catalog, costs, planner)
+        families = [*(learner.family for learner in presets.values()), *catalog.external]
+        self._stacks = Stacks(catalog, library.metas, settings.levels or (2, 3, 4), counts, families, costs)
+        self._study = Study(folder, self._stacks.space | tuner.space, settings.sampler, settings.seed)
+        self._proposer = Proposer(self._study, catalog, costs, planner, tuner, self._stacks, self._selector)
 
     def _fold_counts(self) -> list[int]:
         splitter, wanted = self._runner.data.splitter, self._settings.folds
         most = splitter.most_folds()
         if wanted and min(wanted) > most:
             raise InputError(f"The table allows at most {most} {splitter.kind} folds. Lower {option('folds')}.")
-        return [most] if splitter.kind == "given" else sorted({min(count, most) for count in wanted or FOLD_COUNTS})
+        counts = [most] if splitter.kind == "given" else sorted({min(count, most) for count in wanted or FOLD_COUNTS})
+        return counts[:1] if self._settings.max_latency_ms else counts  # each fold's model takes time
 
     def run(self) -> None:
-        if self._settings.trials and len(self._trials) >= self._settings.trials:
+        if len(self._trials) >= self._total:
             return
-        for block in self._blocks:
-            if block.transient:
-                block.state, block.cause, block.transient = "pending", None, False
-        self._evaluator.load(self._catalog.done(), self._runner, self._learners.__getitem__)
-        self._update_reserve()
-        going = self._paced_step if self._settings.trials else self._timed_step
-        while not self._out_of_time():
-            if not going():
-                break
-        else:
-            self._conclude()
+        self._resume()
+        try:
+            while not self._out_of_time():
+                if not self._step():
+                    break
+            else:
+                self._conclude()
+        finally:
+            self._study.close()
         if not any(trial.state == "complete" for trial in self._trials):
-            causes = [f"{block.learner}: {block.cause}" for block in self._blocks if block.cause]
-            causes += [f"{trial.spec.meta}: {trial.cause}" for trial in self._trials]
+            causes = [f"{block.learner}: {block.cause}" for block in self._catalog if block.cause]
+            causes = causes or [f"{trial.spec.meta}: {trial.cause}" for trial in self._trials]
             raise SearchError(f"No stack could be fitted. {'; '.join(list(dict.fromkeys(causes))[:3])}")
 
+    def _resume(self) -> None:
+        """Blocks that ran out of time or memory get another try, with the next trial that brings blocks."""
+        for block in self._catalog:
+            if block.transient:
+                block.state, block.cause, block.transient = "pending", None, False
+        claimed = {position for proposal in self._queue for position in proposal.blocks}
+        loose = [
+            place for place, block in enumerate(self._catalog) if block.state == "pending" and place not in claimed
+        ]
+        if loose and (
+            bringing := [proposal for proposal in self._queue if proposal.blocks and proposal.origin == "plan"]
+        ):
+            bringing[0].blocks += loose
+        elif loose:
+            self._queue.clear()
+            pending = [place for place, block in enumerate(self._catalog) if block.state == "pending"]
+            self._queue.append(Proposal(len(self._trials), "plan", self._stacks.plain | {"members": "all"}, pending))
+        self._study.resume(self._queue)
+        self._evaluator.load(self._catalog.done(), self._runner)
+        self._update_reserve()
+
+    @property
+    def _total(self) -> float:
+        return self._settings.trials or math.inf
+
     def _left(self) -> float:
-        """Seconds until the search must make way for the closing work."""
+        """Seconds until the search must make way for the work after it."""
         return (self._settings.time or math.inf) - (time.monotonic() - self._started) - self._reserve
 
     def _out_of_time(self) -> bool:
         """A search always waits for one block, so that it ends with a stack."""
-        return self._left() <= 0 and bool(self._catalog.done())
+        return self._left() <= 0 and any(self._scheduler.succeeded(block) for block in self._catalog)
 
-    def _paced_step(self) -> bool:
-        """One trial, on the first blocks in the order of purchase: the clock and the core count change nothing."""
-        number, total = len(self._trials), self._settings.trials or 0
-        if number >= total:
+    def _step(self) -> bool:
+        """Keep the queue full, and score the next trial if its blocks are in. False when the search is over."""
+        self._runner.progressed.clear()
+        self._scheduler.review()
+        self._fill_queue()
+        if not self._queue:
+            if self._trials and self._proposer.exhausted():
+                log.warning(
+                    f"Every stack in this space has been tried, so the search ends after {len(self._trials)} trials."
+                )
+            elif self._costs.timed:
+                self._conclude()
             return False
-        if self._folder.planned_for < number:
-            while len(self._blocks) < blocks_before(number) + LOOKAHEAD and self._plan_blocks():
-                pass
-            self._folder.planned_for = number
-            self._folder.save_blocks()
-        self._scheduler.start(self._blocks[: blocks_before(total - 1)], self._left())
-        if not all(map(self._await, self._blocks[: blocks_before(number)])):
-            return True
-        propose = partial(self._proposer.propose, self._trials)
-        while not (proposal := propose(self._nominal_allowance()) or propose(self._left() / 4)):
-            if not self._pending() and not self._plan_blocks(earned_or_not=True):
-                return self._ran_out()
-            if not self._await(self._pending()[0]):
-                return True
-        self._try(*proposal)
-        return True
-
-    def _nominal_allowance(self) -> float:
-        fitting = sum(self._costs.nominal(self._learners[block.learner], block.folds) for block in self._catalog.done())
-        spent = sum(self._proposer.seconds(trial.spec) for trial in self._trials)
-        return 0.1 * len(self._trials) + 0.15 * fitting - spent
-
-    def _timed_step(self) -> bool:
-        """Keep the queue full, take results as they come, and spend a small share of the time on trials."""
-        runner, orders = self._runner, self._scheduler
-        runner.progressed.clear()
-        orders.collect_arrivals()
-        orders.start(self._blocks, self._left())
-        while orders.unfinished_fits < 2 * runner.slots + 2 and self._plan_blocks():
-            orders.start(self._blocks, self._left())
-        if proposal := self._timely_proposal():
-            self._try(*proposal)
-        elif not orders.open:
-            return self._ran_out()
+        if all(map(self._scheduler.settled, self._blocks_of(self._queue[0]))):
+            self._finish(self._queue[0])
         else:
-            runner.progressed.wait(0.1)
-        return True
+            self._runner.progressed.wait(0.1)
+        return len(self._trials) < self._total
 
-    def _timely_proposal(self) -> tuple[StackSpec, str] | None:
-        slots, proposer = self._runner.slots, self._proposer
-        if self._scheduler.unfinished_fits < slots:  # a core is idle
-            return proposer.propose(self._trials, self._left() / 4)
-        allowance = TRIAL_SHARE * slots * (time.monotonic() - self._started) - self._trial_seconds
-        if allowance > 0:
-            return proposer.propose(self._trials, min(4 * allowance, self._left() / 8))
-        # News may overdraw the share, since what to buy next depends on it.
-        spec = proposer.urgent(self._trials) if allowance > -self._trial_seconds / 2 else None
-        return (spec, "plan") if spec else None
+    def _fill_queue(self) -> None:
+        """By trials the queue has a fixed length, so neither the clock nor the core count changes a proposal."""
+        slots, queued = self._runner.slots, len(self._queue)
+        while True:
+            self._start_fits()
+            if not self._costs.timed:
+                budget, wanted = Budget(), len(self._queue) < LOOKAHEAD
+            else:
+                budget = Budget(
+                    (self._settings.time or 0) * slots, self._left() * slots - self._scheduler.queued_seconds()
+                )
+                wanted = self._scheduler.unfinished_fits < slots + 2 and len(self._queue) < MOST_QUEUED
+                wanted = wanted or not self._queue
+            if not wanted or not (proposal := self._proposer.propose(self._trials, self._queue, budget)):
+                break
+            self._queue.append(proposal)
+        if len(self._queue) > queued:
+            self._folder.save_plan(self._catalog, self._queue)
+
+    def _start_fits(self) -> None:
+        for proposal in self._queue:
+            on_trial = proposal.origin == "optuna" and proposal.reference is not None
+            stack = partial(self._evaluator.predictions, self._trials[proposal.reference or 0]) if on_trial else None
+            for block in self._blocks_of(proposal) if proposal.number < self._total else ():
+                self._scheduler.start(block, self._left(), stack)
+
+    def _blocks_of(self, proposal: Proposal) -> list[Block]:
+        return [self._catalog[position] for position in proposal.blocks]
 
     def _conclude(self) -> None:
         """Time is up: stack what has arrived."""
-        self._scheduler.collect_arrivals()
+        arrived = [block for block in self._catalog if block.state == "pending" and self._scheduler.settled(block)]
+        for block in arrived:
+            self._scheduler.collect(block)
         self._runner.stop()
-        urgent = self._proposer.urgent
-        for turn, propose in enumerate((urgent, urgent, urgent, self._proposer.pruned)):
-            spec = propose(self._trials)
-            in_time = turn == 0 or self._left() > -self._reserve / 4
-            if spec and in_time and len(self._trials) < (self._settings.trials or math.inf):
-                self._try(spec, "plan")
+        self._queue.clear()
+        self._catalog.discard_pending()
+        self._folder.save_plan(self._catalog, [])
+        self._study.close()
+        if done := [block for block in arrived if block.state == "done"]:
+            self._finish(self._proposer.widest_again(len(self._trials)), done)
+        if len(self._trials) < self._total and (proposal := self._proposer.best_shape_again(self._trials)):
+            self._finish(proposal)
 
-    def _ran_out(self) -> bool:
-        if (count := len(self._trials)) and not self._proposer.propose(self._trials, math.inf):
-            log.warning(f"Every stack in this space has been tried, so the search ends after {count} trials.")
-        return False
-
-    def _pending(self) -> list[Block]:
-        return [block for block in self._blocks if block.state == "pending"]
-
-    def _plan_blocks(self, earned_or_not: bool = False) -> bool:
-        core_seconds = 1e9 if earned_or_not else None
-        if self._settings.time:
-            core_seconds = self._left() * self._runner.slots - self._scheduler.queued_seconds()
-        blocks = self._planner.next_blocks(self._folds, self._trials, core_seconds)
-        self._blocks += blocks
-        return bool(blocks)
-
-    def _await(self, block: Block) -> bool:
-        self._scheduler.start([block], self._left())
-        return self._scheduler.wait_for(block, give_up=self._out_of_time)
-
-    def _try(self, spec: StackSpec, origin: str) -> None:
-        trial, limit = Trial(len(self._trials), spec, origin=origin), self._settings.time
-        timeout = self._settings.fit_timeout or (max(3.0, 0.1 * limit) if limit else 120.0)
-        predictions = self._evaluator.evaluate(trial, timeout)
-        if trial.cause and not any(other.cause == trial.cause for other in self._trials):
-            log.warning(f"Trial {trial.number} ({spec.describe()}) failed: {trial.cause}.")
+    def _finish(self, proposal: Proposal, arrived: list[Block] | None = None) -> None:
+        blocks = arrived or self._blocks_of(proposal)
+        for block in blocks:
+            self._scheduler.collect(block)
+        if blocks:
+            self._folder.save_plan(self._catalog, self._queue)
+        trial, predictions = self._scored(proposal, blocks)
+        if trial.state == "failed" and not blocks and not any(other.cause == trial.cause for other in self._trials):
+            log.warning(f"Trial {trial.number} ({trial.spec.describe()}) failed: {trial.cause}.")
+        if trial.score is not None and (before := widest_trial(self._trials) if blocks else self._reference(proposal)):
+            trial.metrics["gain_to_stack"] = self._selector.loss(before) - self._selector.loss(trial)
+            trial.metrics["lead"] = float(np.clip(self._selector.lead(trial, before), -99, 99))
         trial.metrics["elapsed"] = self._earlier + time.monotonic() - self._started
         winner = self._selector.winner([*self._trials, trial])
         trial.winner = winner.number if winner else None
         self._on_trial(trial, predictions)
-        self._trial_seconds += trial.metrics["seconds"] + 0.03  # the tracker's part
+        self._study.tell(trial)
+        if self._queue:
+            self._queue.popleft()
         self._update_reserve()
 
+    def _reference(self, proposal: Proposal) -> Trial | None:
+        return None if proposal.reference is None else self._trials[proposal.reference]
+
+    def _scored(self, proposal: Proposal, blocks: list[Block]) -> tuple[Trial, Array | None]:
+        added, limit = list(dict.fromkeys(block.learner for block in blocks)), self._settings.time
+        timeout = self._settings.fit_timeout or (max(3.0, 0.1 * limit) if limit else 120.0)
+        new = partial(Trial, proposal.number, origin=proposal.origin, params=proposal.params, added=added)
+        if proposal.spec:
+            trial = new(StackSpec(**proposal.spec))
+            return trial, self._evaluator.evaluate(trial, timeout)
+        before = widest_trial(self._trials)
+        spec = self._stacks.widest(before.shares if before else {}, added)
+        if spec is None or (blocks and not any(block.state == "done" for block in blocks)):
+            members = (spec.members if spec else {}) | {block.learner: block.folds for block in blocks}
+            state, cause = blocks[0].state, f"{blocks[0].learner}: {blocks[0].cause}"
+            return new(StackSpec.of(members, **self._stacks.plain), state, cause=cause, metrics={"seconds": 0.0}), None
+        trial = new(spec)
+        if (predictions := self._evaluator.evaluate(trial, timeout)) is None:
+            return trial, None
+        shares = {split_member(name)[0]: trial.weights.get(name, 0.0) for name in spec.models}
+        if trial.metrics["latency_ms"] > (most := self._settings.max_latency_ms or math.inf):
+            trial = new(self._stacks.within_latency(shares, most))
+            predictions = self._evaluator.evaluate(trial, timeout)
+        if predictions is not None:
+            trial.shares = shares
+            self._evaluator.remember(trial, predictions)
+        return trial, predictions
+
     def _update_reserve(self) -> None:
+        """Time for the last two trials, and for assembling the winner."""
         if self._settings.time and (winner := self._folder.winner):
-            last_trials = 2 * float(np.median([trial.metrics["seconds"] for trial in self._trials[-9:]]))
-            closing = winner.metrics["seconds"] + self._costs.slowness * self._finalize_seconds(winner)
-            self._reserve = last_trials + closing
+            seconds = (widest_trial(self._trials) or winner).metrics["seconds"]
+            shape = self._selector.promising_shape(self._trials, self._stacks.plain)
+            shaped = [trial.metrics["seconds"] for trial in self._trials if trial.spec.shape == shape]
+            last_trials = seconds + 2 * max(shaped, default=seconds / 2)
+            self._reserve = last_trials + self._costs.slowness * self._finalize_seconds(winner)

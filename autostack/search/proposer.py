@@ -1,150 +1,200 @@
-"""Which stack to try next: a planned one when there is news, otherwise Optuna's."""
+"""What the next trial is: planned blocks, a member that the sampler tunes, or other choices above the members."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from autostack.meta.learners import Meta
+from autostack.crossfit.block import Block
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
-from autostack.search.sampling import suggestions
+from autostack.search.planner import Offer, Planner
 from autostack.search.selection import Selector
-from autostack.search.trial import Trial
-from autostack.stack.spec import StackSpec, split_member
+from autostack.search.stacks import Stacks
+from autostack.search.study import Study
+from autostack.search.trial import Proposal, Trial, widest_trial
+from autostack.search.tuning import Tuner
+from autostack.stack.spec import StackSpec
 
-MOST_MEMBERS = 24
-SMALLEST_SHARE = 0.02
+OPENING = 6  # trials that bring the best presets
+PLANNED_EVERY = 4  # trials after those; the sampler has the rest
+STRONG_GAIN = 0.1  # planned blocks that promise this much go before tuning
+RESTACK_SHARE = 0.04  # of the time spent on fits, for trials that bring no block
+BUNDLE_SHARE = 0.035  # of a timed search's core-seconds, for the blocks of one planned trial
+CORRECTION = {"meta": "lightgbm", "passthrough": True}  # the shape that most often beats the plain stack
+# A search by trials has no clock. These bound what it fits, in blocks of the table's typical cost.
+PLANNED_BLOCKS, PLANNED_BLOCKS_A_TRIAL, TUNED_BLOCKS_A_TRIAL = 12, 0.1, 0.16
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Core-seconds: of the whole run, and those not yet promised to a fit. Both are infinite without a time limit."""
+
+    total: float = math.inf
+    left: float = math.inf
 
 
 class Proposer:
     def __init__(
         self,
+        study: Study,
         catalog: MemberCatalog,
-        metas: Mapping[str, Meta],
-        levels: Sequence[int],
-        selector: Selector,
         costs: Costs,
-        seed: int,
-    ):
-        self._catalog, self._metas, self._levels, self._selector = catalog, metas, levels, selector
-        self._costs, self._seed = costs, seed
-        self._plain: dict[str, Any] = {"meta": next(iter(metas)), "levels": levels[0], "passthrough": False}
+        planner: Planner,
+        tuner: Tuner,
+        stacks: Stacks,
+        selector: Selector,
+    ) -> None:
+        self._study, self._catalog, self._costs, self._planner = study, catalog, costs, planner
+        self._tuner, self._stacks, self._selector = tuner, stacks, selector
 
-    def seconds(self, spec: StackSpec) -> float:
-        return self._costs.of_trial(spec, self._metas[spec.meta])
+    def propose(self, trials: list[Trial], queued: Sequence[Proposal], budget: Budget) -> Proposal | None:
+        """The trial after the finished and the queued ones; None if nothing can be proposed until one of those ends."""
+        self._trials, self._queued, self._budget = trials, queued, budget
+        self._number, self._widest = len(trials) + len(queued), widest_trial(trials)
+        self._shares = self._widest.shares if self._widest else {}
+        if self._widest is None and not queued and self._catalog.done():  # an older search, or a failed meta-learner
+            spec = self._stacks.widest({}, [])
+            if not any(trial.spec == spec and trial.state == "failed" for trial in trials):
+                return self.widest_again()
+        self._offer = self._planner.best_offer(self._shares, budget.left)
+        planned_turn = self._number < OPENING or self._number % PLANNED_EVERY == 0
+        if self._costs.timed:
+            strong = self._offer is not None and self._offer.gain >= STRONG_GAIN
+            first = [self._planned_blocks] if self._number < OPENING else [self._planned_shape, self._sampled_stack]
+            steps = [
+                *first,
+                *[self._planned_blocks] * (strong or planned_turn),
+                self._tuned_member,
+                self._planned_blocks,
+            ]
+        elif planned_turn:
+            steps = [self._planned_shape, self._planned_blocks, self._tuned_member, self._sampled_stack]
+        else:
+            steps = [self._tuned_member, self._sampled_stack][:: -1 if self._number % PLANNED_EVERY == 1 else 1]
+        return next(filter(None, (step() for step in (*steps, self._anything))), None)
 
-    def urgent(self, trials: Sequence[Trial]) -> StackSpec | None:
-        """A stack that takes in the newest blocks, if any is untried."""
-        tried = {trial.spec for trial in trials}
-        return next((spec for spec in self._updates(trials) if spec not in tried), None)
+    def widest_again(self, number: int | None = None) -> Proposal:
+        """For blocks that arrived outside any finished trial."""
+        self._number, self._widest = self._number if number is None else number, None
+        return self._enqueued(self._stacks.plain | {"members": "all"})
 
-    def pruned(self, trials: Sequence[Trial]) -> StackSpec | None:
-        tried = {trial.spec for trial in trials}
-        return next((spec for spec in self._leaner(trials) if spec not in tried), None)
+    def best_shape_again(self, trials: list[Trial]) -> Proposal | None:
+        """The shape that gained most over the plain stack of its time, on the members of now."""
+        self._trials, self._queued, self._number, self._widest = trials, [], len(trials), widest_trial(trials)
+        self._shares = self._widest.shares if self._widest else {}
+        shape = self._selector.promising_shape(trials, self._stacks.plain)
+        return self._restack(shape) if shape else None
 
-    def propose(self, trials: Sequence[Trial], allowance: float) -> tuple[StackSpec, str] | None:
-        """An untried stack, and who chose it. It is a plain one, or takes at most `allowance` nominal seconds."""
-        if not self._catalog.done():
+    def _enqueued(
+        self, params: Mapping[str, Any], blocks: Sequence[Block] = (), spec: StackSpec | None = None
+    ) -> Proposal:
+        return self._proposal("plan", self._study.ask(params).params, self._catalog.add(list(blocks)), spec)
+
+    def _proposal(
+        self, origin: str, params: Mapping[str, Any], blocks: list[int], spec: StackSpec | None = None
+    ) -> Proposal:
+        reference = self._widest.number if self._widest else None
+        return Proposal(self._number, origin, dict(params), blocks, spec.to_json() if spec else None, reference)
+
+    def _widest_params(self) -> dict[str, Any]:
+        counts = [block.folds for block in self._catalog if block.folds in self._planner.fold_counts]
+        return self._stacks.plain | {"members": "all", "folds": max(counts, default=self._planner.fold_counts[0])}
+
+    def _spent(self, tuned: bool) -> float:
+        """Predicted seconds of the blocks so far; a pruned one ran for about a quarter of its folds."""
+        blocks = [block for block in self._catalog if bool(block.settings) == tuned]
+        return sum(self._costs.of_block(block) * (0.25 if block.state == "pruned" else 1) for block in blocks)
+
+    def _planned_blocks(self, regardless: bool = False) -> Proposal | None:
+        """Several blocks to a trial, so that scoring stays a small part of the time."""
+        timed, offer, blocks, seconds = self._costs.timed, self._offer, list[int](), 0.0
+        if not timed and self._number >= OPENING:
+            blocks = self._catalog.add(self._planner.looks_at_other_folds(self._shares))
+        while offer and (regardless or self._affordable(offer)):
+            blocks, seconds = blocks + self._catalog.add([offer.block]), seconds + offer.seconds
+            if timed:
+                enough = not self._number or seconds >= BUNDLE_SHARE * self._budget.total
+            else:
+                enough = len(blocks) >= (3 if self._number == 0 else 2) and not self._planner.untried_own()
+            offer = None if enough else self._planner.best_offer(self._shares, self._budget.left - seconds)
+        return self._proposal("plan", self._study.ask(self._widest_params()).params, blocks) if blocks else None
+
+    def _affordable(self, offer: Offer) -> bool:
+        if self._costs.timed or self._catalog.learner(offer.block.learner).own or self._number == 0:
+            return True
+        allowed = self._planner.typical_seconds * (PLANNED_BLOCKS + PLANNED_BLOCKS_A_TRIAL * self._number)
+        return self._spent(tuned=False) < allowed and offer.seconds < allowed / 2
+
+    def _tuned_member(self, regardless: bool = False) -> Proposal | None:
+        seconds = self._budget.left / 2
+        if not (self._costs.timed or regardless):
+            seconds = self._planner.typical_seconds * TUNED_BLOCKS_A_TRIAL * self._number - self._spent(tuned=True)
+            seconds = 4 * self._planner.typical_seconds if seconds > 0 else 0
+        if not self._widest or not (families := self._tuner.families(seconds)):
             return None
-        if spec := self.urgent(trials):
-            return spec, "plan"
-        tried = {trial.spec for trial in trials}
-        planned = ((spec, "plan") for spec in itertools.chain(self._tour(trials), self._leaner(trials)))
-        sampled = ((spec, "optuna") for spec in self._sampled(trials))
-        rest = ((spec, "plan") for spec in self._all())
-        sources = [sampled, planned] if len(trials) % 3 == 2 else [planned, sampled]
-        for spec, origin in itertools.chain(*sources, rest):
-            if spec not in tried and self.seconds(spec) <= max(allowance, self.seconds(replace(spec, **self._plain))):
-                return spec, origin
-        return None
+        params, block = self._tuner.propose(self._study, self._widest_params(), families, self._trials, self._shares)
+        return self._proposal("optuna", params, self._catalog.add([block]))
 
-    def _spec(self, models: Sequence[str], folds: int) -> StackSpec:
-        return StackSpec(tuple(models), folds, **self._plain)
+    def _tried(self) -> set[StackSpec]:
+        return {trial.spec for trial in self._trials} | {StackSpec(**each.spec) for each in self._queued if each.spec}
 
-    def _is_plain(self, spec: StackSpec) -> bool:
-        return all(getattr(spec, name) == value for name, value in self._plain.items())
+    def _allowance(self) -> float:
+        """Seconds that trials without a new block may still take."""
+        earlier = [trial for trial in self._trials if not trial.added]
+        spent = sum(self._stacks.seconds(StackSpec(**each.spec)) for each in self._queued if each.spec)
+        if self._costs.timed:
+            spent += sum(trial.metrics["seconds"] + 0.05 for trial in earlier)
+            fitting = sum(block.costs["seconds"] for block in self._catalog.done())
+            return min(RESTACK_SHARE * fitting - spent, self._budget.left / 8)
+        fitting = self._spent(tuned=False) + self._spent(tuned=True)
+        return (
+            0.08 * self._number
+            + 2 * RESTACK_SHARE * fitting
+            - spent
+            - sum(self._stacks.seconds(each.spec) for each in earlier)
+        )
 
-    def _lead(self, trials: Sequence[Trial]) -> Trial | None:
-        """The best plain stack, whose weights say which members matter."""
-        plain = [trial for trial in trials if trial.state == "complete" and self._is_plain(trial.spec)]
-        return min(plain, key=lambda trial: trial.loss, default=None)
-
-    def _updates(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        everything = {folds: self._catalog.members(folds) for folds in self._catalog.fold_counts()}
-        for folds, members in sorted(everything.items(), key=lambda item: -len(item[1])):
-            if len(members) <= MOST_MEMBERS:
-                yield self._spec(list(members.values()), folds)
-                continue
-            here = [trial for trial in trials if trial.spec.folds == folds]
-            if fresh := set(members.values()).difference(*(trial.spec.models for trial in here)):
-                seen = [trial for trial in here if trial.state == "complete"]
-                weights = min(seen, key=lambda trial: trial.loss).weights if seen else {}
-                kept = {members[split_member(name)[0]] for name in weights}
-                yield self._spec(sorted(kept | fresh), folds)
-        winner, lead = self._selector.winner(trials), self._lead(trials)
-        if winner and (alone := self._best_alone(winner)):
-            yield alone
-        if self._selector.max_latency_ms:
-            yield from self._leaner(trials)
-        if winner and lead and not self._is_plain(winner.spec):
-            yield replace(winner.spec, models=tuple(lead.weights) or lead.spec.models, folds=lead.spec.folds)
-
-    def _best_alone(self, winner: Trial) -> StackSpec | None:
-        """A single learner that beats the winner is a stack too."""
-        scored = [block for block in self._catalog.done() if block.score is not None and not block.copy]
-        best = min(scored, key=self._selector.loss, default=None)
-        if best is None or self._selector.loss(best) >= self._selector.loss(winner):
+    def _restack(self, shape: Mapping[str, Any], allowance: float = math.inf) -> Proposal | None:
+        params = self._widest_params() | {"members": "weighted", **shape}
+        spec = self._stacks.spec_for(params, self._shares)
+        if spec is None or spec in self._tried() or self._stacks.seconds(spec) > allowance:
             return None
-        return self._spec([self._catalog.members(best.folds)[best.learner]], best.folds)
+        return self._enqueued(params, spec=spec)
 
-    def _leaner(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        """The lead without its lightest members, and without the dearest until it meets any latency limit."""
-        if not (lead := self._lead(trials)):
-            return
-        weights, limit = lead.weights, self._selector.max_latency_ms
-        for folds in self._catalog.fold_counts() if limit else [lead.spec.folds]:
-            present = self._catalog.members(folds)
-            shares = {
-                present[learner]: share
-                for name, share in weights.items()
-                if (learner := split_member(name)[0]) in present
-            }
+    def _planned_shape(self) -> Proposal | None:
+        """A booster on what the plain stack misses; in a search by trials, then whatever shape has gained."""
+        if len(self._trials) < OPENING - 1:
+            return None
+        if CORRECTION["meta"] in self._stacks.space["meta"] and not any(
+            CORRECTION.items() <= spec.shape.items() for spec in self._tried()
+        ):
+            return self._restack(CORRECTION, self._budget.left / 8 if self._costs.timed else math.inf)
+        due = not self._costs.timed and self._number % (2 * PLANNED_EVERY) == 0
+        shape = self._selector.promising_shape(self._trials, self._stacks.plain) if due else None
+        return self._restack(shape) if shape else None
 
-            def latency(members: Sequence[str], folds: int = folds) -> float:
-                return self._catalog.prediction_costs(members, folds)["latency_ms"]
+    def _sampled_stack(self, allowance: float | None = None) -> Proposal | None:
+        allowance = self._allowance() if allowance is None else allowance
+        if self._costs.timed and allowance <= 0:
+            return None
+        tried = self._tried()
+        if not (candidates := self._stacks.candidates(self._shares, tried, allowance)):
+            return None
+        params, spec = self._stacks.sample(self._study, candidates, self._trials, tried)
+        return self._proposal("optuna", params, [], spec)
 
-            kept: list[str] = []
-            for name in sorted(shares, key=lambda name: -shares[name] / latency([name]) ** (0.5 * bool(limit))):
-                if shares[name] >= SMALLEST_SHARE and (not limit or latency([*kept, name]) <= limit):
-                    kept.append(name)
-            if kept or limit:
-                yield self._spec(kept or [min(present.values(), key=lambda name: latency([name]))], folds)
+    def _anything(self) -> Proposal | None:
+        """When the usual shares allow nothing and nothing is queued."""
+        if self._queued:
+            return None
+        allowance = self._budget.left / 8
+        if found := self._planned_blocks(True) or self._tuned_member(True) or self._sampled_stack(allowance):
+            return found
+        spec = next(self._stacks.remaining(self._tried()), None)
+        if spec is None or self._stacks.seconds(spec) > allowance:
+            return None
+        return self._enqueued(spec.shape | {"folds": spec.folds}, spec=spec)
 
-    def _tour(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        """Each meta-learner, passthrough and a third level, once, on the lead's members."""
-        if not (lead := self._lead(trials)):
-            return
-        base = replace(lead.spec, models=tuple(lead.weights) or lead.spec.models)
-        variants = [replace(base, meta=name, passthrough=name == "lightgbm") for name in self._metas]
-        flexible = [name for name, meta in self._metas.items() if meta.flexible]
-        variants += [replace(base, meta=name, passthrough=True) for name in flexible[:1]]
-        variants += [replace(base, levels=levels) for levels in self._levels[1:2]]
-        # A verdict on a few early members is due again once there are three times as many.
-        recent = [trial.spec for trial in trials if 3 * len(trial.spec.models) > len(base.models)]
-        toured = {(spec.meta, spec.passthrough, spec.levels) for spec in recent}
-        yield from (spec for spec in variants if (spec.meta, spec.passthrough, spec.levels) not in toured)
-
-    def _sampled(self, trials: Sequence[Trial]) -> Iterator[StackSpec]:
-        for spec in suggestions(self._catalog, self._metas, self._levels, self._selector, trials, self._seed):
-            yield spec
-            yield replace(spec, **self._plain)
-
-    def _all(self) -> Iterator[StackSpec]:
-        """The whole space, cheap meta-learners and large stacks first."""
-        choices = itertools.product(self._levels, self._metas.items(), self._catalog.fold_counts())
-        for levels, (name, meta), folds in choices:
-            members = sorted(self._catalog.members(folds).values())
-            for size, passthrough in itertools.product(range(len(members), 0, -1), {False, meta.flexible}):
-                for models in itertools.combinations(members, size):
-                    yield StackSpec(models, folds, passthrough, name, levels)
+    def exhausted(self) -> bool:
+        return next(self._stacks.remaining(self._tried()), None) is None

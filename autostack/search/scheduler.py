@@ -1,107 +1,152 @@
-"""The blocks that are being fitted: their time limits, their arrival, and giving up on them."""
+"""The blocks that are being fitted: their time limits, their arrival, and pruning them after a fold."""
 
 import math
-from collections.abc import Callable, Mapping
-from concurrent.futures import wait
+from collections.abc import Callable
+
+import numpy as np
 
 from autostack.crossfit.block import Block
+from autostack.crossfit.loop import common_step
 from autostack.crossfit.runner import PendingBlock, Runner
 from autostack.errors import log
 from autostack.execution.workers import WorkerError
-from autostack.learners.base import Learner
+from autostack.learners.arrays import Array
+from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
 from autostack.search.evaluator import Evaluator
-from autostack.search.store import SearchFolder
 from autostack.settings import Settings
 
 HOPELESS = 1.6  # times the best learner's loss
 BLOCK_SHARE = 0.2  # of a time limit, the most that one block should take
+TRIAL_WEIGHT = 0.1  # what a new member is given, to see whether the stack gains by it
+FIRST_SHARE = 0.2  # of a tuned block's folds, fitted before that verdict
+
+
+def gain_from_mixing(errors: Callable[[Array], Array], stack: Array, member: Array) -> float:
+    """How much the mean loss falls when `member` gets a little weight in `stack`."""
+    return float((errors(stack) - errors(stack + TRIAL_WEIGHT * (member - stack))).mean())
 
 
 class Scheduler:
     def __init__(
         self,
-        folder: SearchFolder,
         settings: Settings,
-        learners: Mapping[str, Learner],
+        catalog: MemberCatalog,
         costs: Costs,
         evaluator: Evaluator,
         runner: Runner,
+        keep_trace: Callable[[str, str], str],
     ) -> None:
-        self._folder, self._settings, self._learners = folder, settings, learners
-        self._costs, self._evaluator, self._runner = costs, evaluator, runner
-        self.open: list[PendingBlock] = []
-        self._probed: set[str] = set()
+        self._settings, self._catalog, self._costs = settings, catalog, costs
+        self._evaluator, self._runner, self._keep_trace = evaluator, runner, keep_trace
+        self._open: dict[int, PendingBlock] = {}  # by the block's id
+        self._stacks: dict[int, Array] = {}  # the OOF predictions that a block on trial must improve
+        self._pruned: set[int] = set()
+        self._looked_at: set[int] = set()
 
     @property
     def unfinished_fits(self) -> int:
-        return sum(pending.unfinished for pending in self.open)
+        return sum(pending.unfinished for pending in self._open.values())
 
     def queued_seconds(self) -> float:
-        shares = ((pending.block, pending.unfinished / len(pending.futures)) for pending in self.open)
-        return sum(share * self._costs.predicted(block.learner, block.folds) for block, share in shares)
+        """Folds that are held back are as likely to be pruned as not."""
+        return sum(
+            (each.unfinished + len(each.held_back) / 2) / each.block.folds * self._costs.of_block(each.block)
+            for each in self._open.values()
+            if not each.settled
+        )
 
-    def start(self, blocks: list[Block], seconds_left: float) -> None:
-        for block in blocks:
-            if block.state == "pending" and not any(pending.block is block for pending in self.open):
-                limits = self._limits(block, seconds_left)
-                self.open.append(self._runner.submit(block, self._learners[block.learner], *limits))
+    def start(self, block: Block, seconds_left: float, stack: Callable[[], Array] | None = None) -> None:
+        """Given a `stack`, the block's last folds go first, and the others follow only if they add to it."""
+        if block.state != "pending" or id(block) in self._open:
+            return
+        first = None
+        if stack:
+            held_out = [fold for fold, split in enumerate(self._runner.plan(block.folds)) if len(split.held)]
+            first, self._stacks[id(block)] = held_out[-math.ceil(FIRST_SHARE * len(held_out)) :], stack()
+        learner, limits = self._catalog.learner(block.learner), self._limits(block, seconds_left)
+        self._open[id(block)] = self._runner.submit(block, learner, *limits, first)
 
     def _limits(self, block: Block, seconds_left: float) -> tuple[float, float]:
         """Seconds after which one fit stops by itself if it can, and after which it is killed."""
-        learner, limit, slots = self._learners[block.learner], self._settings.time, self._runner.slots
-        expected = self._costs.predicted(block.learner, block.folds) / block.folds
+        learner, limit, slots = self._catalog.learner(block.learner), self._settings.time, self._runner.slots
+        expected = self._costs.of_block(block) / block.folds
         seconds, timeout = math.inf, max(120.0, 100 * expected)
         if limit is not None:
             waves = max(1.0, len(self._runner.plan(block.folds)) / slots)
             free = max(seconds_left - self.queued_seconds() / slots, 0.05 * limit)
             seconds = min(max(BLOCK_SHARE * limit, 1.0), 0.85 * free) / waves
-            needed = len(self._learners) == 1 or (block is self._folder.blocks[0] and not learner.own)
-            if not needed:
+            # The search cannot do without its first block, unless that is a user's own and others may follow.
+            if block is not self._catalog[0] or (learner.own and len(self._settings.models) != 1):
                 patience = 0.8 * limit / waves if learner.own else max(BLOCK_SHARE * limit, 4 * expected)
                 timeout = min(timeout, max(3.0, patience))
         return seconds, self._settings.fit_timeout or timeout
 
-    def wait_for(self, block: Block, give_up: Callable[[], bool]) -> bool:
-        for pending in [pending for pending in self.open if pending.block is block]:
-            while not pending.settled:
-                if give_up():
-                    return False
-                wait(pending.futures, timeout=0.1)
-            self._collect(pending)
-        return True
+    def review(self) -> None:
+        """Prune or release the blocks whose first folds are in."""
+        for key, pending in self._open.items():
+            if pending.failure:
+                continue
+            if pending.held_back and pending.idle:
+                if self._adds_to(self._stacks[key], pending):
+                    self._runner.release(pending)
+                else:
+                    self._prune(pending, "it added nothing to the stack on its first fold")
+            elif self._costs.timed and not pending.idle and self._is_hopeless(pending):
+                self._prune(pending, "it was far behind after a fold")
 
-    def collect_arrivals(self) -> None:
-        for pending in list(self.open):
-            if pending.settled:
-                self._collect(pending)
-            else:
-                self._drop_if_hopeless(pending)
+    def _prune(self, pending: PendingBlock, reason: str) -> None:
+        pending.failure = WorkerError(reason)
+        self._pruned.add(id(pending.block))
 
-    def _collect(self, pending: PendingBlock) -> None:
-        block = pending.block
-        self.open.remove(pending)
-        named = any(other.learner == block.learner and other.state == "failed" for other in self._folder.blocks)
-        if (oof := self._runner.collect(pending)) is not None:
-            self._evaluator.add(block, oof)
-        elif not named:
-            where = self._folder.keep_trace(block.learner, pending.failure.trace if pending.failure else "")
-            log.warning(f"{block.learner} is left out: {block.cause}.{where}")
-        self._folder.save_blocks()
+    def _adds_to(self, stack: Array, pending: PendingBlock) -> bool:
+        data, fits, plan = self._runner.data, pending.fits(), self._runner.plan(pending.block.folds)
+        if pending.failure:
+            return True  # it is collected as failed
+        step, rows = common_step(list(fits.values())), np.concatenate([plan[fold].held for fold in fits])
+        member = np.vstack([fit.predictions[fit.checkpoint(step)] for fit in fits.values()])
+        known = ~np.isnan(stack[rows, 0])
+        rows, weights = rows[known], data.fitting_weights
 
-    def _drop_if_hopeless(self, pending: PendingBlock) -> None:
-        """After a fold, give up on a costly learner that is far behind the best on the same rows."""
-        block, data, fits, slots = pending.block, self._runner.data, pending.fits(), self._runner.slots
-        if not fits or block.key in self._probed or self._learners[block.learner].own or not self._evaluator.oof:
-            return
-        self._probed.add(block.key)
+        def errors(predictions: Array) -> Array:
+            return data.task.errors(data.y[rows], predictions) * (1 if weights is None else weights[rows])
+
+        return not len(rows) or gain_from_mixing(errors, stack[rows], member[known]) > 0
+
+    def _is_hopeless(self, pending: PendingBlock) -> bool:
+        """A costly learner that is far behind the best on the same rows."""
+        block, data, slots, others = pending.block, self._runner.data, self._runner.slots, self._evaluator.oof
+        if id(block) in self._looked_at or self._catalog.learner(block.learner).own or not others:
+            return False
+        if not (fits := pending.fits()):
+            return False
+        self._looked_at.add(id(block))
         fold, fit = next(iter(fits.items()))
         held = self._runner.plan(block.folds)[fold].held
         saved_seconds = fit.costs["seconds"] * (pending.unfinished - slots) / slots
-        if len(held) >= 100 and saved_seconds > 0.04 * (self._settings.time or math.inf):
-            best = min(data.task.errors(data.y[held], oof[held]).mean() for oof in self._evaluator.oof.values())
-            if data.task.errors(data.y[held], fit.predictions).mean(axis=1).min() > HOPELESS * best:
-                block.cause = "far behind after a fold"
-                pending.failure = WorkerError(block.cause)
-                block.state = "dropped"
-                self.open.remove(pending)
+        if len(held) < 100 or saved_seconds <= 0.04 * (self._settings.time or math.inf):
+            return False
+        best = min(data.task.errors(data.y[held], oof[held]).mean() for oof in others.values())
+        return bool(data.task.errors(data.y[held], fit.predictions).mean(axis=1).min() > HOPELESS * best)
+
+    def settled(self, block: Block) -> bool:
+        return block.state != "pending" or (id(block) in self._open and self._open[id(block)].settled)
+
+    def succeeded(self, block: Block) -> bool:
+        pending = self._open.get(id(block))
+        return block.state == "done" or (pending is not None and pending.settled and not pending.failure)
+
+    def collect(self, block: Block) -> None:
+        """Only now does a settled block's state change, so that plans never depend on which fit ended first."""
+        self._stacks.pop(id(block), None)
+        if (pending := self._open.pop(id(block), None)) is None:
+            return
+        if id(block) in self._pruned:
+            block.state, block.cause = "pruned", str(pending.failure)
+            return
+        named = any(other.learner == block.learner and other.state == "failed" for other in self._catalog)
+        if (oof := self._runner.collect(pending)) is not None:
+            self._evaluator.add(block, oof)
+        elif not named:
+            where = self._keep_trace(block.learner, pending.failure.trace if pending.failure else "")
+            log.warning(f"{block.learner} is left out: {block.cause}.{where}")

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from autostack.crossfit.block import Block
-from autostack.search.trial import Trial
+from autostack.search.trial import Trial, widest_trial
 
-# How many standard errors a stack must gain over the best safer one: half of the blend alone, a flexible
-# meta-learner, three levels, four levels.
-CLEAR_WIN = {1: 1.0, 2: 1.5, 3: 2.0, 4: 2.0}
-NEAR_TIE = 0.015  # of the score's own standard error
+RESAMPLES = 200  # bootstrap samples behind each trial's scores
+CLEAR_WIN = 2.0  # standard errors of the paired difference
+SUBSET_WIN = 4.0  # for a stack that leaves out members with weight, since they were picked on the rows that score it
+LEAST_ERROR = 0.08  # of the score's own standard error; near twins must not win by a hair
+RIVALS = 10  # the best trials that get to challenge the standing winner
+SHRINKAGE = 3.0  # skill within about the root of this many standard errors is taken for chance
+REACH = 2.05  # standard deviations for 95%, a little above the normal's since losses have heavy tails
 
 
 def pack_scores(scores: np.ndarray) -> str:
@@ -21,7 +24,8 @@ def pack_scores(scores: np.ndarray) -> str:
 
 
 def _scores(trial: Trial) -> np.ndarray:
-    return np.frombuffer(base64.b64decode(trial.resampled), "<f4").reshape(2, -1).astype(float)
+    """As `Scorer.resampled` gives them. Format 1 lacks the third row."""
+    return np.frombuffer(base64.b64decode(trial.resampled), "<f4").reshape(-1, RESAMPLES).astype(float)
 
 
 def _deviation(values: np.ndarray) -> float:
@@ -29,14 +33,22 @@ def _deviation(values: np.ndarray) -> float:
     return float(known.std()) if len(known) else 0.0
 
 
-def _complexity(trial: Trial) -> int:
-    return trial.spec.levels if trial.spec.levels > 2 else {"blend": 0, "pool": 1, "greedy": 1}.get(trial.spec.meta, 2)
+def _errors_ahead(gain: float, standing: np.ndarray, rival: np.ndarray) -> float:
+    return gain / max(_deviation(standing - rival), LEAST_ERROR * _deviation(standing), 1e-300)
+
+
+def _is_subset(trial: Trial) -> bool:
+    return not trial.shares and trial.params.get("members") not in ("all", "weighted")
+
+
+def _needed_lead(rival: Trial) -> float:
+    return SUBSET_WIN if _is_subset(rival) else CLEAR_WIN
 
 
 @dataclass(frozen=True)
 class Selector:
     maximise: bool
-    on_labels: bool
+    rough: bool  # the metric moves in steps: it counts labels or ranks
     max_latency_ms: float | None = None
 
     @property
@@ -51,40 +63,59 @@ class Selector:
         limit = self.max_latency_ms or np.inf
         return [trial for trial in trials if trial.state == "complete" and trial.metrics["latency_ms"] <= limit]
 
-    def winner(self, trials: Sequence[Trial]) -> Trial | None:
-        """The best simple stack, unless a more complex one clearly beats it; then the cheapest that ties with it."""
-        ranked = sorted(self.eligible(trials), key=lambda trial: (_complexity(trial), self.loss(trial), trial.loss))
-        if not ranked:
-            return None
-        best = ranked[0]
-        for complexity, errors in CLEAR_WIN.items():
-            rival = next((trial for trial in ranked if _complexity(trial) == complexity), best)
-            if self.loss(best) - self.loss(rival) > errors * _deviation(_scores(best)[0] - _scores(rival)[0]):
-                best = rival
-        error = _deviation(_scores(best)[0])
-        peers = [trial for trial in ranked if _complexity(trial) <= _complexity(best)]
-        if self.on_labels:  # a few rows decide between label scores, and the smooth loss is the surer guide
-            ties = [trial for trial in peers if self.loss(trial) <= self.loss(best) + 0.3 * error]
-            return min(ties, key=lambda trial: trial.loss)
-        ties = [trial for trial in peers if self.loss(trial) <= self.loss(best) + NEAR_TIE * error]
-        if self.loss(best) == self.loss(ties[-1]) and len(ties) > 1:  # a saturated score, such as an AUC of 1
-            ties = [trial for trial in ties if trial.loss <= 1.02 * min(tie.loss for tie in ties)]
-        return min(ties, key=lambda trial: (_complexity(trial), trial.metrics["fold_models"], self.loss(trial)))
+    def standing(self, trials: Sequence[Trial]) -> Trial | None:
+        """The widest stack. Under a latency limit later ones are no wider, so it is the best that kept to the limit."""
+        eligible = self.eligible(trials)
+        if not self.max_latency_ms and (widest := widest_trial(eligible)):
+            return widest
+        return min([trial for trial in eligible if trial.shares] or eligible, key=self.loss, default=None)
 
-    def estimate(self, trials: Sequence[Trial], winner: Trial) -> dict[str, Any]:
-        """Bootstrap bias correction: pick the best trial on each sample, and score it on the rows left out."""
-        assert winner.score is not None
-        sign = self.sign
-        losses = sign * np.array([_scores(trial) for trial in self.eligible(trials)])
+    def lead(self, rival: Trial, standing: Trial) -> float:
+        """By how many standard errors `rival` is better. Under a rough metric, the smooth loss must agree."""
+        ours, theirs = _scores(standing), _scores(rival)
+        lead = _errors_ahead(self.loss(standing) - self.loss(rival), ours[0], theirs[0])
+        if not self.rough:
+            return lead
+        smooth = _errors_ahead(standing.loss - rival.loss, ours[2], theirs[2]) if len(ours) == len(theirs) == 3 else 0
+        return min(2 * lead, smooth)  # the two agree by chance so rarely that the rough one need be only half as clear
+
+    def winner(self, trials: Sequence[Trial]) -> Trial | None:
+        """The widest stack, unless another clearly beats it."""
+        if not (standing := self.standing(trials)):
+            return None
+        rivals = sorted(self.eligible(trials), key=self.loss)[:RIVALS]
+        return next((rival for rival in rivals if self.lead(rival, standing) > _needed_lead(rival)), standing)
+
+    def promising_shape(self, trials: Sequence[Trial], plain: dict[str, Any]) -> dict[str, Any] | None:
+        """The meta-learner, passthrough and depth that gained most, by more than a standard error."""
+        whole = [each for each in self.eligible(trials) if not _is_subset(each)]
+        shaped = [each for each in whole if each.spec.shape != plain and each.metrics.get("lead", 0) > 1]
+        return max(shaped, key=lambda trial: trial.metrics["gain_to_stack"]).spec.shape if shaped else None
+
+    def estimate(
+        self, trials: Sequence[Trial], winner: Trial, baseline: float | None, rows: int, test_rows: int
+    ) -> dict[str, Any]:
+        """The score to expect, and a 95% interval for that of a test set of `test_rows` rows.
+
+        Bootstrap bias correction (Tsamardinos and others, 2018) takes out the luck of a winner that was picked by
+        its score. Shrinking toward the `baseline` takes out that of members which were kept for theirs.
+        """
+        sign, own = self.sign, self.sign * _scores(winner)
+        error, value = _deviation(own[0]), self.loss(winner)
+        losses = sign * np.array([_scores(trial)[:2] for trial in self.eligible(trials)])
         picked = np.nan_to_num(losses[:, 0], nan=np.inf).argmin(axis=0)
-        fresh, own = losses[picked, 1, np.arange(len(picked))], sign * _scores(winner)[1]
-        known = np.isfinite(fresh) & np.isfinite(own)
-        if known.sum() < 10:
-            return {"value": winner.score, "low": winner.score, "high": winner.score}
-        fresh = fresh[known]
-        value = self.loss(winner) + max(0.0, float((fresh - own[known]).mean()))
-        reach = np.quantile(fresh, [0.025, 0.975]) - fresh.mean()
-        ends = sorted(sign * (value + np.array([min(reach[0], 0), max(reach[1], 0)])))
-        if self.maximise and np.nanmax(-losses) <= 1:
-            ends[1] = min(ends[1], max(1.0, sign * value))
-        return {"value": sign * value, "low": float(ends[0]), "high": float(ends[1])}
+        luck = losses[picked, 1, np.arange(RESAMPLES)] - own[1]
+        if np.isfinite(luck).sum() >= 10:
+            value += max(0.0, float(np.nanmean(luck)))
+        if baseline is not None and (skill := sign * baseline - value) > 0:
+            value += min(skill, SHRINKAGE * error**2 / skill)
+        reach = REACH * error * np.sqrt(1 + rows / test_rows)
+        # An error's spread grows with its size, so the interval is even in its logarithm.
+        bounded = self.maximise and np.nanmax(-losses) <= 1
+        floor = -1.0 if bounded else 0.0
+        if (bounded or (not self.maximise and np.nanmin(losses) >= 0)) and value > floor + reach:
+            ends = floor + (value - floor) * np.exp(np.array([-reach, reach]) / (value - floor))
+        else:
+            ends = np.array([max(value - reach, floor) if value >= floor else value - reach, value + reach])
+        low, high = sorted(sign * ends)
+        return {"value": sign * value, "low": float(low), "high": float(high), "test_rows": test_rows}

@@ -2,16 +2,18 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from autostack.crossfit.block import Block
 from autostack.errors import InputError, unknown
 from autostack.files import read_versioned, replacing, write_json
-from autostack.search.trial import Trial
+from autostack.search.trial import Proposal, Trial
 
 FORMAT = 2
 ROOT = Path("mlruns")
+STUDY = "study.log"
 
 
 class SearchFolder:
@@ -20,16 +22,17 @@ class SearchFolder:
         self.facts: dict[str, Any] = read_versioned(path / "search.json", FORMAT)
         plan = read_versioned(path / "blocks.json", FORMAT)
         self.blocks = [Block(**block) for block in plan["blocks"]]
-        self.planned_for: int = plan["planned_for"]  # the last trial that blocks were planned for
         self.trials: list[Trial] = []
         self._whole_bytes = 0
         self.read_new_trials()
+        proposals = [Proposal(**each) for each in plan.get("proposals", [])]
+        self.proposals = [each for each in proposals if each.number >= len(self.trials)]
 
     @classmethod
     def create(cls, path: Path, facts: dict[str, Any]) -> "SearchFolder":
         """search.json comes last: a folder without it holds no search."""
         (path / "trials.jsonl").write_bytes(b"")
-        write_json(path / "blocks.json", {"format": FORMAT, "planned_for": -1, "blocks": []})
+        write_json(path / "blocks.json", {"format": FORMAT, "blocks": []})
         write_json(path / "search.json", {"format": FORMAT, **facts})
         return cls(path)
 
@@ -71,9 +74,11 @@ class SearchFolder:
             draft.write_bytes(content)
         self.trials, self._whole_bytes = trials, len(content)
 
-    def save_blocks(self) -> None:
-        blocks = [vars(block) for block in self.blocks]
-        write_json(self.path / "blocks.json", {"format": FORMAT, "planned_for": self.planned_for, "blocks": blocks})
+    def save_plan(self, blocks: Iterable[Block], proposals: Iterable[Proposal]) -> None:
+        """`blocks` and `proposals` on this object are what was saved last."""
+        self.blocks, self.proposals = list(blocks), list(proposals)
+        plan = {"blocks": list(map(vars, self.blocks)), "proposals": list(map(vars, self.proposals))}
+        write_json(self.path / "blocks.json", {"format": FORMAT, **plan}, indent=None)
 
     def update(self, **facts: Any) -> None:
         self.facts |= facts

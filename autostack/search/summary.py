@@ -9,7 +9,19 @@ from autostack.search.trial import Trial
 
 
 def selector_of(folder: SearchFolder) -> Selector:
-    return Selector(folder.facts["maximise"], folder.facts["on_labels"], folder.facts["settings"]["max_latency_ms"])
+    facts = folder.facts
+    rough = facts["on_labels"] or any(name in facts["metric"] for name in ("roc_auc", "average_precision"))
+    return Selector(facts["maximise"], rough, facts["settings"]["max_latency_ms"])
+
+
+def _estimate(folder: SearchFolder, winner: Trial) -> dict[str, Any]:
+    facts = folder.facts
+    stored = facts.get("estimate") or {}  # a search that was interrupted has none for its latest trials
+    if stored.get("trials") == len(folder.trials):
+        return stored["of"]
+    rows = facts.get("scored_rows", facts["rows"])
+    test_rows = facts.get("test_rows") or max(1, facts["rows"] // 2)
+    return selector_of(folder).estimate(folder.trials, winner, facts.get("baseline"), rows, test_rows)
 
 
 def chosen_trial(folder: SearchFolder, number: int | None = None) -> Trial:
@@ -18,7 +30,8 @@ def chosen_trial(folder: SearchFolder, number: int | None = None) -> Trial:
         if not 0 <= number < len(folder.trials):
             raise InputError(f"Search {folder.name!r} has no trial {number}; it has 0 to {len(folder.trials) - 1}.")
         if (trial := folder.trials[number]).state != "complete":
-            raise InputError(f"Trial {number} failed ({trial.cause}). Choose another.")
+            fate = "failed" if trial.state == "failed" else "was pruned"
+            raise InputError(f"Trial {number} {fate} ({trial.cause}). Choose another.")
         return trial
     if winner := folder.winner:
         return winner
@@ -38,10 +51,7 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
     scored = [block for block in folder.blocks if block.score is not None]
     if winner and scored:
         single = min(scored, key=selector.loss)
-        stored = facts.get("estimate") or {}  # a search that was interrupted has none for its latest trials
-        estimate = (
-            stored["of"] if stored.get("trials") == len(folder.trials) else selector.estimate(folder.trials, winner)
-        )
+        estimate = _estimate(folder, winner)
         widest = max(selector.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
         summary |= {
             "estimate": estimate,
@@ -51,6 +61,8 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
             "stacking_helped": len(winner.weights) > 1 and selector.sign * estimate["value"] < selector.loss(single),
         }
     summary["failed_learners"] = {block.learner: block.cause for block in folder.blocks if block.state == "failed"}
+    summary["baseline"] = facts.get("baseline")
+    summary["tuned"] = {block.learner: block.settings for block in folder.blocks if block.settings}
     summary["trials"] = [trial.shown() for trial in folder.trials]
     return summary
 

@@ -10,7 +10,7 @@ from autostack.data.metrics import METRICS, Metric
 from autostack.learners.arrays import Array
 from autostack.stack.decision import Decision, tune_decision
 
-RESAMPLES = 200
+RESAMPLES = 200  # stored with each trial
 RESAMPLED_ROWS = 10_000
 SECONDARY = {True: ("log_loss", "accuracy", "roc_auc"), False: ("rmse", "mae", "r2")}
 
@@ -63,8 +63,8 @@ class Scorer:
                 scores[metric.name] = metric.score(task, self._y, predicted, self._weights)
         return {name: score for name, score in scores.items() if np.isfinite(score)}
 
-    def resampled(self, decided: Array) -> Array:
-        """Two rows of scores: on each bootstrap sample, and on the rows that it left out."""
+    def resampled(self, decided: Array, predictions: Array) -> Array:
+        """Three rows: the score on each bootstrap sample, that on the rows left out of it, and its smooth loss."""
         rows, weights, share = self._resamples
         scores = self.metric.scores(self.data.task, self._y[rows], decided[rows], weights)
         scores = np.where(np.isfinite(scores), scores, np.nan).reshape(2, RESAMPLES)
@@ -73,7 +73,18 @@ class Scorer:
             scores -= np.nanmean(scores, axis=1, keepdims=True)
             scores[0] *= np.sqrt(share)
             scores += self.score(decided)
-        return scores
+        errors = self.data.task.errors(self._y[rows], predictions[self.rows[rows]])
+        return np.vstack([scores, np.sqrt(share) * weights[:RESAMPLES] @ errors / weights[:RESAMPLES].sum(axis=1)])
+
+    def baseline(self) -> float | None:
+        """The score of predicting the same for every row."""
+        guess = np.average(self.data.task.as_columns(self._y), axis=0, weights=self._weights)
+        guess = guess if self.data.task.loss == "squared" else np.median(self._y, keepdims=True)
+        try:
+            score = self.score(self.decide(np.tile(guess, (len(self.data.y), 1)).astype(float)))
+        except Exception:  # a user's own metric need not be defined for a constant
+            return None
+        return score if np.isfinite(score) else None
 
     @cached_property
     def _resamples(self) -> tuple[Array, Array, float]:

@@ -1,6 +1,7 @@
 """Bringing MLflow up to date with a search's folder. It can be repeated at any time, and sends only what is missing."""
 
 import json
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -23,6 +24,11 @@ from autostack.tracking.ui import saved_view
 
 OOF_FILE = "oof.parquet"
 LEADERS_WITH_OOF = 3
+
+
+def _key(name: str) -> str:
+    """A user's estimator may have a parameter whose name MLflow would refuse."""
+    return re.sub(r"[^A-Za-z0-9_.]", "_", name)[:250]
 
 
 class Runs:
@@ -96,17 +102,34 @@ class Runs:
         used = {split_member(member)[0] for member in spec.models}
         params = spec.to_json() | {"models": ",".join(spec.models), "members": len(spec.models)}
         params |= {f"use_{learner}": learner in used for learner in facts["learners"]}
+        params |= {"added": ",".join(trial.added)} | {
+            _key(name): each for name, each in trial.params.items() if name not in params
+        }
         metrics = [(key, value, 0) for key, value in {"score": trial.score, **trial.metrics}.items()]
         tags = {"autostack.metric": facts["metric"], "autostack.origin": trial.origin, "autostack.cause": trial.cause}
-        name, status = f"{trial.number:03} {spec.describe()}", "FAILED" if trial.cause else "FINISHED"
+        tags["autostack.state"], status = trial.state, "FAILED" if trial.state == "failed" else "FINISHED"
+        name = f"{trial.number:03} " + (f"pruned {trial.added[0]}" if trial.state == "pruned" else spec.describe())
         with self._run(str(trial.number), name, status, trial.metrics["seconds"]) as (run_id, artifacts):
             self._log(run_id, params, metrics, tags | {"mlflow.note.content": trial.cause})
-            (artifacts / "spec.json").write_text(json.dumps(spec.to_json(), indent=1))
+            (artifacts / "spec.json").write_text(json.dumps(spec.to_json() | {"tuned": self._tuned(used)}, indent=1))
             (artifacts / "members.json").write_text(json.dumps(trial.members, indent=1))
             if (oof := self.folder.unsent_oof(trial.number)).exists():
                 self._write_oof(np.load(oof), artifacts / OOF_FILE)
                 if trial.number >= facts["trials_with_oof"]:
                     self._retire_oof(trial)
+
+    def _tuned(self, learners: set[str]) -> dict[str, dict[str, Any]]:
+        """The parameters of the trials that brought these members."""
+        bringing = [trial for trial in self.folder.trials if "family" in trial.params and trial.added[0] in learners]
+        own = ("family", "log_target")
+        return {
+            trial.added[0]: {
+                name.partition(".")[2] or name: each
+                for name, each in trial.params.items()
+                if "." in name or name in own
+            }
+            for trial in bringing
+        }
 
     def _write_oof(self, predictions: np.ndarray, path: Path) -> None:
         import pyarrow.parquet

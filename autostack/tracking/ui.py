@@ -1,13 +1,15 @@
-"""The MLflow UI, on loopback and on the right store."""
+"""The MLflow UI and Optuna's dashboard, on loopback and on the right store."""
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -45,9 +47,19 @@ def free_port(wanted: int | None) -> int:
     raise InputError(f"Port {wanted or DEFAULT_PORT} is in use. Choose another with --port.")
 
 
-@contextmanager
-def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """Yield the server's process once it answers."""
+def serving_study(journal: Path, port: int) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    if not find_spec("optuna_dashboard"):
+        raise InputError("--optuna needs optuna-dashboard. In autostack's folder, run: pip install '.[dashboard]'")
+    script = (
+        "import sys, optuna_dashboard; from optuna.storages import journal; "
+        "study = journal.JournalStorage(journal.JournalFileBackend(sys.argv[1])); "
+        "optuna_dashboard.run_server(study, sys.argv[2], int(sys.argv[3]))"
+    )
+    command = [sys.executable, "-c", script, str(journal), HOST, str(port)]
+    return _running(command, {}, port, f"optuna-dashboard {shlex.quote(str(journal))}")
+
+
+def serving(root: Path, uri: str | None, port: int) -> AbstractContextManager[subprocess.Popen[bytes]]:
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     command = [sys.executable, "-m", "mlflow", "server", *options]
     # The store goes through the environment, which keeps a password out of the process list.
@@ -56,13 +68,19 @@ def serving(root: Path, uri: str | None, port: int) -> Iterator[subprocess.Popen
         "MLFLOW_DEFAULT_ARTIFACT_ROOT": location.artifact_root(root),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    server = psutil.Popen(
-        command, env=location.ENVIRONMENT | os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    return _running(command, location.ENVIRONMENT | os.environ | settings, port, f"mlflow server --port {port}")
+
+
+@contextmanager
+def _running(
+    command: list[str], settings: dict[str, str], port: int, by_hand: str
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Yield the server's process once it answers."""
+    server = psutil.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         while not answers(port):
             if server.poll() is not None:
-                raise SearchError(f"The MLflow UI did not start. To see why, run: mlflow server --port {port}")
+                raise SearchError(f"The server did not start. To see why, run: {by_hand}")
             time.sleep(0.1)
         yield server
     finally:

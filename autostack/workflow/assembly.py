@@ -11,8 +11,9 @@ import numpy as np
 
 from autostack.crossfit.block import Block
 from autostack.crossfit.jobs import ALL_ROWS
-from autostack.crossfit.loop import FoldModel
+from autostack.crossfit.loop import Fold, FoldModel, fit_fold
 from autostack.crossfit.runner import Runner
+from autostack.data.folds import Split
 from autostack.execution.threads import one_thread
 from autostack.learners.arrays import Array
 from autostack.search.catalog import MemberCatalog
@@ -32,8 +33,8 @@ class Assembly:
     ) -> None:
         self.project, self.spec, self.catalog, self._evaluator, self._runner = project, spec, catalog, evaluator, runner
         self.scorer = evaluator.scorer
-        evaluator.load(catalog.blocks_in(spec.models, spec.folds), runner, project.learner)
-        self.member_oof = {member: evaluator.member_oof(member, spec.folds) for member in spec.models}
+        evaluator.load(catalog.blocks_in(spec.members), runner)
+        self.member_oof = {member: evaluator.member_oof(member, folds) for member, folds in spec.members.items()}
 
     @cached_property
     def oof(self) -> Array:
@@ -49,10 +50,10 @@ class Assembly:
         weights = np.ones(len(spec.models)) if every_member or upper.weights is None else upper.weights
         used = [member for member, weight in zip(spec.models, weights, strict=True) if weight]
         external = [member for member in used if member in self.project.external]
-        blocks = {member: self.catalog.blocks_of(member, spec.folds) for member in used if member not in external}
+        blocks = {member: self._blocks_of(member) for member in used if member not in external}
         if compact and not problem.dataset.splitter.forward:
             blocks = {member: [self._on_all_rows(copies[0])] for member, copies in blocks.items()}
-            self._runner.complete((block, self.project.learner(block.learner)) for (block,) in blocks.values())
+            self._runner.complete((block, self.catalog.learner(block.learner)) for (block,) in blocks.values())
         shared: dict[bytes, Any] = {}
         members: dict[str, list[FoldModel]] = {
             member: [model for block in copies for model in self._runner.models(block, shared)]
@@ -61,13 +62,22 @@ class Assembly:
         decision = self.scorer.decision(self.oof) if problem.metric.needs == "labels" else Decision()
         return FittedStack(problem.schema, problem.dataset.task, list(spec.models), members, external, upper, decision)
 
+    def _blocks_of(self, member: str) -> list[Block]:
+        return self.catalog.blocks_in({member: self.spec.members[member]})
+
     def one_fold(self, stack: FittedStack) -> tuple[FittedStack, Array]:
         """The stack with one fold's base models only, and the rows that those never saw."""
-        fold = len(self._runner.plan(self.spec.folds)) - 2 if self.catalog.forward else 0
-        blocks = {member: self.catalog.blocks_of(member, self.spec.folds) for member in stack.members}
-        shared: dict[bytes, Any] = {}
-        members = {member: self._runner.models(copies[0], shared, fold) for member, copies in blocks.items()}
-        return replace(stack, members=members), self._runner.plan(self.spec.folds)[fold].held
+        data, plan, shared = self._runner.data, self._runner.plan(self.spec.folds), dict[bytes, Any]()
+        fold, members = len(plan) - 2 if self.catalog.forward else 0, {}
+        for member in stack.members:
+            block = self._blocks_of(member)[0]
+            learner = self.catalog.learner(block.learner)
+            if block.folds == self.spec.folds and not learner.leaves_one_out(data.splitter, len(data.y)):
+                members[member] = self._runner.models(block, shared, fold)
+            else:  # every one of its stored models has seen some of these rows
+                rows = Fold(data, Split(plan[fold].train, np.arange(0)), learner.most_rows)
+                members[member] = [fit_fold(learner, rows, step=self._on_all_rows(block).step)[1]]
+        return replace(stack, members=members), plan[fold].held
 
     @staticmethod
     def _on_all_rows(block: Block) -> Block:

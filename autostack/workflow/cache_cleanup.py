@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from autostack.files import UNFINISHED, remove
-from autostack.search.catalog import MemberCatalog
+from autostack.search.catalog import blocks_in
 from autostack.search.store import SearchFolder, search_paths
 from autostack.workflow.opening import open_search, search_lock
 
@@ -27,8 +27,7 @@ def block_sizes(root: Path) -> dict[Path, int]:
 
 
 def winners_keys(folder: SearchFolder) -> set[str]:
-    winner, catalog = folder.winner, MemberCatalog(folder.blocks, {}, 0, False)
-    return {block.key for block in catalog.blocks_in(winner.spec.models, winner.spec.folds)} if winner else set()
+    return {block.key for block in blocks_in(folder.blocks, folder.winner.spec.members)} if folder.winner else set()
 
 
 def _needed_keys(root: Path) -> set[str]:

@@ -44,6 +44,8 @@ def refit(
     try:
         spec, options, types = StackSpec(**recipe["stack"]), recipe["settings"], recipe["types"]
         learners = [name for member in spec.models if (name := split_member(member)[0]) not in recipe["external"]]
+        tuned = recipe.get("tuned", {})
+        presets = list(dict.fromkeys(tuned[name]["family"] if name in tuned else name for name in learners))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source / export.RECIPE} is not a valid recipe ({error}).") from error
     if missing := [name for name in recipe["external"] if name not in external]:
@@ -54,7 +56,7 @@ def refit(
     used = {table.require(name) for name in (*types, options["target"])}
     settings = Settings(
         **options | {"metric": own["metric"] or options["metric"]},
-        models=with_own(learners, own["models"]),
+        models=with_own(presets, own["models"]),
         metas=with_own([spec.meta], own["metas"]),
         external=external,
         type=types,
@@ -62,16 +64,21 @@ def refit(
     )
     project = Project.prepare(table, settings)
     data_set = project.problem.dataset
-    if unsuited := set(learners) - project.library.learners(data_set).keys():
+    logged = {name for name, each in tuned.items() if each.get("log_target") and data_set.y.min() <= 0}
+    if unsuited := logged | set(presets) - project.library.learners(data_set).keys():
         raise InputError(f"The recipe's {listed(sorted(unsuited))} cannot be fitted on these targets. Search again.")
     if data_set.splitter.kind == "given":
-        spec = replace(spec, folds=data_set.splitter.most_folds())
-    copies = dict(map(split_member, spec.models))
-    blocks = [Block(name, spec.folds, copy) for name in learners for copy in range(copies[name])]
+        spec = replace(spec, folds=data_set.splitter.most_folds(), fewer_folds=())
+    blocks = [
+        Block(name, folds, copy, settings=tuned.get(name))
+        for member, folds in spec.members.items()
+        for name, copies in [split_member(member)]
+        for copy in range(copies * (name in learners))
+    ]
     catalog, trial = project.catalog(blocks), Trial(0, spec)
     evaluator = project.evaluator(catalog)
     with project.runner(None) as runner, one_thread():
-        evaluator.load(blocks, runner, project.learner)
+        evaluator.load(blocks, runner)
         if evaluator.evaluate(trial, None) is None:
             raise SearchError(f"The meta-learner failed: {trial.cause}.")
         packaged = package(

@@ -30,7 +30,8 @@ def stack_scores(summary: dict[str, Any], number: int) -> dict[str, Any]:
 
 def package(assembly: Assembly, scores: dict[str, Any], compact: bool = False) -> Export:
     project, spec, problem = assembly.project, assembly.spec, assembly.project.problem
-    learners = {split_member(member)[0] for member in spec.models}
+    tuned = assembly.catalog.settings(spec.models)
+    learners = {split_member(member)[0] for member in spec.models} | {each["family"] for each in tuned.values()}
     own = {
         "models": {name: model for name, model in project.own["models"].items() if name in learners},
         "metas": {name: meta for name, meta in project.own["metas"].items() if name == spec.meta},
@@ -40,6 +41,7 @@ def package(assembly: Assembly, scores: dict[str, Any], compact: bool = False) -
     settings["group"] = next((name for name, why in problem.schema.dropped.items() if why == "sets the groups"), None)
     recipe = {
         "stack": spec.to_json(),
+        "tuned": tuned,
         "compact": compact,
         "settings": settings,
         "types": {column.name: column.stated_type for column in problem.schema.columns},
@@ -47,7 +49,7 @@ def package(assembly: Assembly, scores: dict[str, Any], compact: bool = False) -
         "external": [name for name in project.external if name in learners],
     }
     stack, rows = assembly.fit(compact), problem.dataset.rows
-    used = {package for name in stack.members if (package := project.learner(split_member(name)[0]).package)}
+    used = {package for name in stack.members if (package := assembly.catalog.learner(split_member(name)[0]).package)}
     for estimator in (*own["models"].values(), *own["metas"].values()):
         used |= {"skops"} | keys.packages_used(estimator) - {"autostack", "builtins", "abc", "sklearn"}
     versions = keys.library_versions(*RUNTIME_PACKAGES, *keys.distributions_of(used))

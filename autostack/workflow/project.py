@@ -30,7 +30,7 @@ from autostack.learners.base import Learner
 from autostack.learners.presets import PRESETS
 from autostack.search.catalog import MemberCatalog
 from autostack.search.evaluator import Evaluator
-from autostack.search.library import Library
+from autostack.search.library import Library, check_study_choices
 from autostack.search.store import SearchFolder
 from autostack.settings import Settings
 from autostack.stack.scoring import Scorer
@@ -61,6 +61,7 @@ class Project:
             external[name] = read_predictions(name, source, data.task, problem.ids, problem.table_rows)
             check_alignment(name, external[name], data.task, data.y)
         library.learners(data)  # an unsuitable choice is refused before a folder is made
+        check_study_choices(settings.sampler, library.models.spaces)
         if data.weights is not None:
             library.name_unweighted()
         options = settings.defining() | {
@@ -82,7 +83,9 @@ class Project:
         problem = self.problem
         ids = pd.util.hash_pandas_object(problem.ids.reset_index(names="__row__")).to_numpy()
         table = repr((problem.schema.kinds, problem.schema.dropped, problem.dataset.task.spellings))
-        return digest((self.data_key, table, ids, self.options, self.own, self.external))
+        return digest(
+            (self.data_key, table, ids, self.options, self.own, self.external, repr(self.library.models.spaces))
+        )
 
     def is_same_as(self, stored: "Project", table: Table, settings: Settings) -> bool:
         """Whether a search that an older autostack typed has this table and these settings.
@@ -147,6 +150,7 @@ class Project:
             "dropped": problem.schema.dropped,
             "leaks": problem.leaks,
             "learners": [*self.learners, *self.external],
+            "families": sorted({learner.family for learner in self.learners.values()}),
             "trials_with_oof": int(OOF_FILES_BYTES // (8 * len(data.y) * (data.task.width + 1))),
         }
         return SearchFolder.create(path, facts)
@@ -170,13 +174,13 @@ class Project:
     def learners(self) -> dict[str, Learner]:
         return self.library.learners(self.problem.dataset)
 
-    def learner(self, name: str) -> Learner:
-        return self.library.learner(name, self.problem.dataset.task.classifies)
-
     def catalog(self, blocks: list[Block]) -> MemberCatalog:
-        return MemberCatalog(
-            blocks, self.external, len(self.problem.schema.columns), self.problem.dataset.splitter.forward
-        )
+        data = self.problem.dataset
+
+        def build(name: str, settings: Any) -> Learner:
+            return self.library.learner(name, data.task.classifies, settings)
+
+        return MemberCatalog(blocks, build, self.external, len(self.problem.schema.columns), data.splitter.forward)
 
     def evaluator(self, catalog: MemberCatalog) -> Evaluator:
         return Evaluator(Scorer(self.problem.dataset, self.problem.metric), catalog, self.library.metas, self.external)

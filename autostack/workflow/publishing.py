@@ -10,7 +10,7 @@ from filelock import Timeout
 from autostack.errors import SearchError
 from autostack.execution.workers import Worker
 from autostack.files import replacing
-from autostack.search.store import SearchFolder
+from autostack.search.store import STUDY, SearchFolder
 from autostack.tracking import location
 from autostack.tracking.model import log_model, register
 from autostack.tracking.runs import Runs
@@ -37,6 +37,17 @@ def sync(folder: SearchFolder, uri: str | None) -> str:
     """Send whatever MLflow lacks, and return the experiment's id."""
     with _synced(folder, uri) as (runs, _):
         return runs.experiment
+
+
+def study_journal(folder: SearchFolder) -> Path:
+    """A search of format 1 had no study, so it gets one from its trials."""
+    if not (journal := folder.path / STUDY).exists():
+        from autostack.search.study import Study
+
+        choices = [trial.spec.shape | {"folds": trial.spec.folds} for trial in folder.trials]
+        space = {name: sorted({each[name] for each in choices}) for name in (choices[0] if choices else ())}
+        Study(folder, space, None, 0)
+    return journal
 
 
 def attach_report(folder: SearchFolder, report: Path) -> None:

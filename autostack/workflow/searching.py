@@ -42,7 +42,6 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         stack.enter_context(autologging_paused())
         stack.enter_context(one_thread())
         folder, project = stack.enter_context(locked_folder(project, table, settings, caller))
-        learners = project.learners
         del table
         pyarrow.default_memory_pool().release_unused()  # the table's text is no longer needed
         finished = folder.facts.get("summarised", 0) >= (settings.trials or math.inf)
@@ -62,11 +61,13 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
                 tracker.notify()
             caller.progress.update(len(folder.trials), folder.winner)
 
-        closing = finalize_seconds(test, tracker, runner.slots)
-        metas = project.library.metas
+        if not finished:
+            scorer = evaluator.scorer
+            folder.update(baseline=scorer.baseline(), scored_rows=len(scorer.rows), test_rows=test and len(test.frame))
+        afterwards = finalize_seconds(test, tracker, runner.slots)
         with caller.progress.running(folder.name, len(folder.trials), settings):
             Search(
-                folder, settings, learners, metas, catalog, evaluator, runner, caller.started, on_trial, closing
+                folder, settings, project.library, catalog, evaluator, runner, caller.started, on_trial, afterwards
             ).run()
         runner.stop()
 

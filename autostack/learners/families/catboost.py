@@ -19,7 +19,8 @@ from autostack.learners.boosting import (
     learning_rate,
     objective_name,
 )
-from autostack.learners.views import ORDINAL
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import GENERATED, ORDINAL
 from autostack.storage import stored
 
 
@@ -75,3 +76,5 @@ def fit_catboost(training: TrainingData, rate: float, **params: Any) -> CatBoost
 _PARAMS = {"rate": 0.06, "depth": 6, "border_count": 128, "rsm": 0.5}
 _PRESET = Learner("catboost", "catboost", fit_catboost, ORDINAL, _PARAMS, boosting_cost(3.0), 1.0, 300_000)
 PRESETS = [replace(_PRESET, staged=True, package="catboost", by_default=False)]
+_RANGES = {"rate": Range(0.03, 0.15), "depth": Range(4, 8, log=False), "l2_leaf_reg": Range(0.5, 20.0)}
+SPACES = [Space(PRESETS[0], _RANGES, {"means": ORDINAL, "generated": GENERATED})]

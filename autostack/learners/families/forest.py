@@ -1,13 +1,14 @@
 """Random forests and extra trees: fitted by scikit-learn, kept in a tenth of its space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from autostack.learners.arrays import Array, in_batches, padded
 from autostack.learners.base import Learner, Shape, TrainingData
-from autostack.learners.views import ORDINAL
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import GENERATED, ORDINAL
 from autostack.storage import stored
 
 # A tree's size, however long the table. A leaf holds a value for each class.
@@ -103,5 +104,8 @@ def _preset(name: str, family: str, view: tuple[str, ...], prior_gain: float, ef
 PRESETS = [
     _preset("extra_trees", "extra_trees", ORDINAL, 0.45, 0.6, extra=True, share=0.5),
     _preset("extra_trees_axes", "extra_trees", (*ORDINAL, "axes"), 0.35, 0.8, extra=True, share=0.4),
-    _preset("random_forest", "random_forest", ORDINAL, 0.2, 1.0, extra=False, share=0.33),
+    replace(_preset("random_forest", "random_forest", ORDINAL, 0.2, 1.0, extra=False, share=0.33), by_default=False),
 ]
+_RANGES = {"share": Range(0.15, 1.0), "leaf": Range(1, 12)}
+_ENCODINGS = {"means": ORDINAL, "axes": (*ORDINAL, "axes"), "generated": GENERATED}
+SPACES = [Space(preset, _RANGES, _ENCODINGS, lambda params: 1 + 2 * params["share"]) for preset in PRESETS[::2]]

@@ -1,136 +1,22 @@
 """A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, distances_to, in_batches, softmax, squared_distances
+from autostack.learners.arrays import Array, in_batches, softmax, squared_distances
 from autostack.learners.base import Learner, Shape, TrainingData
-from autostack.learners.views import DENSE, LARGE, NARROW, RANGED, SCREENED, for_wide_tables
+from autostack.learners.kernels import Kernel, centred_targets, learn_kernel, solve
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import DENSE, LARGE, NARROW, QUANTILES, RANGED, SCREENED, for_wide_tables
 from autostack.learners.weights import fit_log_linear
 from autostack.storage import stored
 
-EXACT_ROWS = 2_500
-CELL_ROWS = 1_500
-BATCH_ROWS = 320
-
-
-@stored("kernel")
-@dataclass
-class Kernel:
-    """A blend of the rough (1/2) and the smooth (5/2) Matérn kernel, plus a linear term."""
-
-    stretch: Array  # a scale per column, or a matrix
-    smoothness: float
-    linear: float
-    noise: float
-
-    def project(self, x: Array) -> Array:
-        return x @ self.stretch if self.stretch.ndim == 2 else x * self.stretch
-
-    def matern(self, squares: Array) -> Array:
-        """From squared distances, which it overwrites."""
-        distances = np.sqrt(squares, out=squares)
-        values = distances * (self.smoothness / 3)
-        values += self.smoothness
-        values *= distances
-        values += 1
-        values *= np.exp(np.negative(distances, out=distances), out=distances)
-        return values
-
-    def against(self, z: Array) -> Callable[[Array], Array]:
-        distances = distances_to(z)
-        return lambda others: self.matern(distances(others))
-
-
-def learn_kernel(training: TrainingData, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Kernel:
-    """Adam on the marginal likelihood of small batches, each part neighbourhoods and part random rows."""
-    training = training.take(training.splitter.sample(20_000))
-    x, targets, weights = training.x, _centred(training)[0], training.row_weights
-    random, columns = np.random.default_rng(training.seed), x.shape[1]
-    spread = np.float32(1 / np.sqrt(x.var(axis=0).sum() + 1e-6))
-    # Log scale per column, log overall scale, smoothness logit, log linear variance, log noise; then the mixing.
-    theta = np.concatenate([np.zeros(columns), [0, 0, -3, -2.5], np.zeros(columns**2 * rotate)])
-    rates = np.concatenate(
-        [np.full(columns, 0.15), [0.15, 0.5, 0.3, 0.5], np.full(columns**2 * rotate, 0.2 / columns**0.5)]
-    )
-    mean, square = np.zeros_like(theta), np.zeros_like(theta)
-
-    def unpack() -> tuple[Kernel, Array]:
-        scales = np.exp(theta[:columns] + theta[columns]) * spread
-        stretch = scales[:, None] * (np.eye(columns) + theta[columns + 4 :].reshape(columns, -1)) if rotate else scales
-        smooth, linear, noise = np.exp(theta[columns + 1 : columns + 4]).tolist()
-        kernel = Kernel(stretch.astype(np.float32), smooth / (1 + smooth), linear * float(spread) ** 2, noise + 2e-4)
-        return kernel, scales
-
-    for step in range(1, steps + 1):
-        kernel, scales = unpack()
-        batch = _batch(x, kernel, random)
-        by_stretch, by_others = _gradient(kernel, x[batch], targets[batch], weights[batch])
-        by_scale = (by_stretch * kernel.stretch).reshape(columns, -1).sum(axis=1)
-        by_mixing = (by_stretch * scales[:, None]).ravel() if rotate else []
-        gradient = np.concatenate([by_scale, [by_scale.sum()], by_others, by_mixing])
-        # Priors keep the columns alike until the rows say otherwise. Class indicators are weaker evidence.
-        share = prior * (30 if training.task.classifies else 4) * len(batch) / len(x)
-        gradient[:columns] += share * theta[:columns]
-        gradient[columns + 4 :] += share * columns * theta[columns + 4 :]
-        mean += 0.3 * (gradient - mean)
-        square += 0.1 * (gradient**2 - square)
-        pace = min(1.0, 2 * (1 - step / (steps + 1)))
-        theta -= pace * rates * (mean / (1 - 0.7**step)) / (np.sqrt(square / (1 - 0.9**step)) + 0.05)
-    return unpack()[0]
-
-
-def _centred(training: TrainingData) -> tuple[Array, Array]:
-    targets = training.targets.astype(np.float32)
-    centre = np.average(targets, axis=0, weights=training.weights).astype(np.float32)
-    return targets - centre, centre
-
-
-def _batch(x: Array, kernel: Kernel, random: np.random.Generator) -> Array:
-    if len(x) <= BATCH_ROWS:
-        return np.arange(len(x))
-    scattered, z = random.choice(len(x), BATCH_ROWS // 3, replace=False), kernel.project(x)
-    near = np.argpartition(squared_distances(z[scattered[:8]], z), BATCH_ROWS // 10, axis=1)[:, : BATCH_ROWS // 10]
-    return np.union1d(scattered, near)
-
-
-def _solve(covariance: Array, targets: Array) -> tuple[Array, Array]:
-    """The inverse of the Cholesky factor, and the dual coefficients."""
-    from scipy.linalg import lapack
-
-    for jitter in (0, 1e-5, 1e-3, 1e-1):  # single precision can round a sound matrix to an unsound one
-        covariance.flat[:: len(covariance) + 1] *= 1 + jitter
-        root, failed = lapack.spotrf(covariance.T, lower=True)
-        if not failed:
-            break
-    inverse_root = lapack.strtri(root, lower=True, overwrite_c=True)[0]
-    return inverse_root, inverse_root.T @ (inverse_root @ targets)
-
-
-def _gradient(kernel: Kernel, x: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
-    z, smooth = kernel.project(x), kernel.smoothness
-    squares = squared_distances(z, z)
-    np.fill_diagonal(squares, 0)
-    distances = np.sqrt(squares)
-    decay = np.exp(-distances)
-    smooth_part, linear_part = decay * (distances + squares / 3), kernel.linear * (x @ x.T)
-    covariance = decay + smooth * smooth_part + linear_part
-    covariance.flat[:: len(x) + 1] += kernel.noise / weights
-    inverse_root, dual = _solve(covariance, targets)
-    signal = float((dual * targets).mean()) + 1e-12
-    by_covariance = 0.5 * (inverse_root.T @ inverse_root - (dual / (signal * targets.shape[1])) @ dual.T)
-    by_square = by_covariance * decay * ((smooth - 1) / 2 / (distances + 1e-2) - smooth / 6 * (1 + distances))
-    by_z = 4 * (by_square.sum(axis=1)[:, None] * z - by_square @ z)
-    others = [
-        np.vdot(by_covariance, smooth_part) * smooth * (1 - smooth),
-        np.vdot(by_covariance, linear_part),
-        by_covariance.diagonal() @ (kernel.noise / weights),
-    ]
-    return x.T @ by_z if kernel.stretch.ndim == 2 else (x * by_z).sum(axis=0), np.array(others)
+CELL_ROWS = 1_500  # a table of up to twice as many is solved exactly
+MOST_ROTATED = 100  # columns; a rotation has their square in parameters
 
 
 @stored("gaussian_process")
@@ -144,21 +30,26 @@ class Process:
     calibration: tuple[Array, Array] | None = None
 
     def predict(self, x: Array) -> Array:
+        return self.calibrated(self.means(x))
+
+    def means(self, x: Array) -> Array:
         x = x.astype(float)
-        z = self.kernel.project(x)
-        homes = squared_distances(z, self.centres).argmin(axis=1)
+        homes = squared_distances(self.kernel.project(x), self.centres).argmin(axis=1)
         means = np.empty((len(x), len(self.offset)))
         for cell in np.unique(homes):
-            means[homes == cell] = self._cell_means(x[homes == cell], z[homes == cell], *self.cells[cell])
+            means[homes == cell] = self._cell_means(x[homes == cell], *self.cells[cell])
+        return means
+
+    def calibrated(self, means: Array) -> Array:
         if self.calibration is None:
             return means
         weights, biases = self.calibration
         return softmax(np.tensordot(weights, _class_scores(means), 1) + biases)
 
-    def _cell_means(self, x: Array, z: Array, rows: Array, dual: Array) -> Array:
+    def _cell_means(self, x: Array, rows: Array, dual: Array) -> Array:
         seen, dual = self.x[rows].astype(float), dual.astype(float)
-        covariance = self.kernel.against(self.kernel.project(seen))
-        local = in_batches(lambda part: covariance(part) @ dual, z, 2 * len(rows))
+        covariance = self.kernel.against(seen)
+        local = in_batches(lambda part: covariance(part) @ dual, x, 2 * len(rows))
         return local + x @ (self.kernel.linear * (seen.T @ dual)) + self.offset
 
 
@@ -167,57 +58,100 @@ def _class_scores(means: Array) -> Array:
     return np.stack([means, np.log(np.maximum(means, 0) + 0.1), np.log(np.maximum(means, 0) + 0.01)])
 
 
-def fit_process(training: TrainingData, steps: int = 40, rotate: bool = False, prior: float = 1.0) -> Process:
-    x, (targets, offset) = training.x, _centred(training)
-    kernel = learn_kernel(training, steps, rotate and x.shape[1] <= 100, prior)
-    z, weights = kernel.project(x), training.row_weights
-    centres = _cell_centres(z, training.seed)
-    distances = squared_distances(z, centres)
-    homes = distances.argmin(axis=1)
+def fit_process(
+    training: TrainingData,
+    steps: int = 40,
+    rotate: bool = False,
+    prior: float = 1.0,
+    terms: int = 1,
+    cell_rows: int = CELL_ROWS,
+) -> Process:
+    """The kernel is learned from the training rows alone. Held-out rows, if given, then join them."""
+    x, (targets, offset), weights, held = training.x, centred_targets(training), training.row_weights, training.held
+    kernel = learn_kernel(training, steps, rotate and x.shape[1] <= MOST_ROTATED, prior, terms)
+    if held:
+        x, weights = np.vstack([x, held.x]), np.concatenate([weights, held.weights])
+        targets = np.vstack([targets, replace(training, y=held.y).targets - offset], dtype=np.float32)
+    centres = _cell_centres(kernel.project(x), cell_rows, training.seed)
     process = Process(kernel, x, centres.astype(float), [], offset)
-    left_out = np.zeros(targets.shape)
-    for cell in range(len(centres)):
-        # The cell's own rows, then those nearest to its border.
-        beyond = np.sqrt(distances[:, cell]) - np.sqrt(distances.min(axis=1))
-        rows = np.argsort(beyond, kind="stable")[: EXACT_ROWS if len(centres) == 1 else CELL_ROWS]
-        covariance = in_batches(kernel.against(z[rows]), z[rows], len(rows))
-        covariance += (kernel.linear * x[rows]) @ x[rows].T
-        covariance.flat[:: len(rows) + 1] += kernel.noise / weights[rows]
-        inverse_root, dual = _solve(covariance, targets[rows])
-        precisions = np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
-        process.cells.append((rows.astype(np.int32), dual))
-        own = homes[rows] == cell
-        left_out[rows[own]] = (targets[rows] - dual / precisions)[own]
+    left_out = _condition(process, targets, weights, len(x) if len(centres) == 1 else cell_rows)
     if training.task.classifies:
-        process.calibration = fit_log_linear(_class_scores(left_out + offset), training.y, weights, 0.05)
+        scores = _class_scores(left_out[: len(training.y)])
+        process.calibration = fit_log_linear(scores, training.y, training.row_weights, 0.05)
+    if held:
+        held.predictions = process.calibrated(left_out[len(training.y) :])
     return process
 
 
-def _cell_centres(z: Array, seed: int) -> Array:
-    if len(z) <= EXACT_ROWS:
+def _condition(process: Process, targets: Array, weights: Array, cell_rows: int) -> Array:
+    """Solve each cell. Returns every row's exact leave-one-out mean (Rasmussen and Williams, equation 5.12)."""
+    kernel, x = process.kernel, process.x
+    distances = np.sqrt(squared_distances(kernel.project(x), process.centres.astype(np.float32)))
+    homes, nearest, left_out = distances.argmin(axis=1), distances.min(axis=1), np.full(targets.shape, np.nan)
+    for cell in range(len(process.centres)):
+        # The cell's own rows, then those nearest to its border.
+        rows = np.argsort(distances[:, cell] - nearest, kind="stable")[:cell_rows]
+        covariance = in_batches(kernel.against(x[rows]), x[rows], len(rows))
+        covariance += (kernel.linear * x[rows]) @ x[rows].T
+        covariance.flat[:: len(rows) + 1] += kernel.noise / weights[rows]
+        inverse_root, dual = solve(covariance, targets[rows])
+        precisions = np.einsum("ij,ij->j", inverse_root, inverse_root)[:, None]
+        process.cells.append((rows.astype(np.int32), dual))
+        own = homes[rows] == cell
+        left_out[rows[own]] = (targets[rows] - dual / precisions)[own] + process.offset
+        if (crowded_out := (homes == cell) & np.isnan(left_out[:, 0])).any():
+            left_out[crowded_out] = process._cell_means(x[crowded_out].astype(float), rows, dual)
+    return left_out
+
+
+def _cell_centres(z: Array, cell_rows: int, seed: int) -> Array:
+    if len(z) <= 2 * cell_rows:
         return z[:1]
     from sklearn.cluster import KMeans
 
-    cells = math.ceil(2 * len(z) / CELL_ROWS)
+    cells = math.ceil(2 * len(z) / cell_rows)
     return KMeans(cells, init="random", n_init=1, max_iter=10, random_state=seed).fit(z).cluster_centers_
 
 
-def _cost(shape: Shape) -> float:
-    solve = 4e-8 * shape.rows**2 if shape.rows <= EXACT_ROWS else 1.2e-4 * shape.rows
-    return 0.55 * (0.12 + solve + 3e-5 * shape.held) * (1 + shape.columns / 300)
-
-
 def _preset(name: str, view: tuple[str, ...], prior_gain: float, **params: Any) -> Learner:
-    return Learner(name, "gaussian_process", fit_process, view, params, _cost, prior_gain, 30_000)
+    terms, cell_rows = params.get("terms", 1), params.get("cell_rows", CELL_ROWS)
+
+    def cost(shape: Shape) -> float:
+        rows = min(shape.rows + shape.held, 40_000)
+        size, cells = (rows, 1.0) if rows <= 2 * cell_rows else (cell_rows, 2 * rows / cell_rows)
+        solving = cells * size**2 * (1e-11 * size + 4e-9 * (terms + 1))
+        return (params.get("steps", 40) * (1.2e-3 + 6e-4 * terms) + solving) * (1 + shape.columns / 300)
+
+    return Learner(name, "gaussian_process", fit_process, view, params, cost, prior_gain, 40_000, leave_one_out=True)
 
 
+def _sum(name: str, prior_gain: float, cell_rows: int = 2_800, **params: Any) -> Learner:
+    return replace(_preset(name, QUANTILES, prior_gain, cell_rows=cell_rows, **params), most_columns=300)
+
+
+def _effort(params: Mapping[str, Any]) -> float:
+    return (2 + params["terms"]) / 6 * (params["steps"] / 100) ** 0.6 * (2.5 if params["encoding"] == "curves" else 1)
+
+
+_CURVES = ("ramps", "one_hot", "ranged", *LARGE)
 PRESETS = [
-    _preset("gaussian_process", NARROW, 2.5, steps=60, prior=0.5),
-    _preset("gaussian_process_curves", ("ramps", "one_hot", "ranged", *LARGE), 2.5, steps=25, prior=3),
+    _preset("gaussian_process", NARROW, 2.0, steps=60, prior=0.5),
+    _preset("gaussian_process_curves", _CURVES, 1.5, steps=25, prior=3),
     _preset("gaussian_process_even", RANGED, 1.3, prior=3),
-    _preset("gaussian_process_axes", ("ranged", "small_means", "axes", *LARGE), 1.0, prior=2),
-    _preset("gaussian_process_bends", ("ramps", *NARROW), 0.8, steps=60, prior=0.3),
-    _preset("gaussian_process_rotated", NARROW, 0.6, rotate=True, prior=0.1),
-    _preset("gaussian_process_dense", DENSE, 0.5),
+    _sum("gaussian_process_sum", 5.0, terms=6, steps=120, prior=0.1),
+    _sum("gaussian_process_sum_rotated", 3.0, terms=4, steps=160, prior=0.2, rotate=True),
+    replace(_sum("gaussian_process_sum_whole", 4.0, 5_000, terms=6, steps=160, prior=0.1), least_rows=5_601),
+    _preset("gaussian_process_axes", ("ranged", "small_means", "axes", *LARGE), 0.4, prior=2),
+    _preset("gaussian_process_bends", ("ramps", *NARROW), 0.4, steps=60, prior=0.3),
+    replace(_preset("gaussian_process_rotated", NARROW, 0.3, rotate=True, prior=0.1), by_default=False),
+    replace(_preset("gaussian_process_dense", DENSE, 0.3), by_default=False),
     for_wide_tables(_preset("gaussian_process_screened", SCREENED, 2.0, prior=1)),
+]
+SPACES = [
+    Space(
+        _sum("gaussian_process", 1.0, terms=4, steps=100),
+        {"terms": Range(1, 8), "steps": Range(40, 200), "prior": Range(0.03, 3.0), "rotate": [False, True]},
+        {"quantiles": QUANTILES, "dense": DENSE, "means": NARROW, "ranged": RANGED, "curves": _CURVES},
+        _effort,
+    )
 ]

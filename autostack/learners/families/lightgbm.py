@@ -20,7 +20,8 @@ from autostack.learners.boosting import (
     objective_name,
     tree_growth,
 )
-from autostack.learners.views import GENERATED, NARROW, NATIVE, ORDINAL, SCREENED, for_wide_tables
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import CROSSED, GENERATED, NARROW, NATIVE, ONE_HOT, ORDINAL, SCREENED, for_wide_tables
 from autostack.storage import stored
 
 FEW_LEAVES = 5  # presets with no more are there for their small trees, and keep them on any table
@@ -127,15 +128,27 @@ def fit_from(training: TrainingData, start: Array, rounds: int, **params: Any) -
     return _stored(booster, training)
 
 
-def gains(training: TrainingData) -> Array:
-    """Each column's share of the gain in a small, quick booster."""
-    training = training.take(training.splitter.sample(5_000))
+def _quick_booster(training: TrainingData) -> Any:
     params = {"learning_rate": 0.2, "num_leaves": 12, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 1.0}
     booster = _booster(training, params)
     for _ in range(max(2, 50 // training.targets.shape[1])):
         booster.update()
-    gain = booster.feature_importance("gain") + 1e-9
+    return booster
+
+
+def gains(training: TrainingData) -> Array:
+    """Each column's share of the gain in a small, quick booster."""
+    gain = _quick_booster(training.take(training.splitter.sample(5_000))).feature_importance("gain") + 1e-9
     return gain / gain.sum()
+
+
+def residuals(training: TrainingData) -> Array:
+    """What a quick booster misses on rows that it has not seen."""
+    misses = np.zeros(training.targets.shape, dtype=np.float32)
+    for train, held in training.splitter.plan(2):
+        predicted = _quick_booster(training.take(train)).predict(training.x[held], num_threads=1)
+        misses[held] = training.targets[held] - predicted.reshape(len(held), -1)
+    return misses
 
 
 def _preset(
@@ -167,9 +180,13 @@ PRESETS = [
         best_rows=30_000,
     ),
     replace(_preset("lightgbm_generated", GENERATED, 2.5, 0.7, 0.05, 16, 10, 0.3, **_BAGGED), best_rows=100_000),
-    _preset("lightgbm_generated_extra", GENERATED, 1.0, 0.9, 0.05, 32, 5, 0.4, **_EXTRA),
-    replace(_preset("lightgbm_stumps", ORDINAL, 0.6, 0.4, 0.15, 3, 10, 0.5), best_rows=30_000),
-    _preset("lightgbm_extra", ORDINAL, 0.4, 1.3, 0.06, 32, 3, 0.6, **_EXTRA),
+    _preset("lightgbm_generated_extra", GENERATED, 0.5, 0.9, 0.05, 32, 5, 0.4, **_EXTRA),
+    replace(_preset("lightgbm_stumps", ORDINAL, 0.6, 0.4, 0.15, 3, 10, 0.5), by_default=False),
+    replace(_preset("lightgbm_extra", ORDINAL, 0.4, 1.3, 0.06, 32, 3, 0.6, **_EXTRA), by_default=False),
+    replace(_preset("lightgbm_one_hot", ONE_HOT, 1.0, 1.5, 0.05, 48, 5, 0.2, **_BAGGED), least_categories=5),
+    replace(
+        _preset("lightgbm_crosses", CROSSED, 1.5, 2.5, 0.05, 24, 10, 0.15, **_BAGGED, **_EXTRA), least_categories=4
+    ),
     _preset("lightgbm_deep", NATIVE, 0.4, 2.5, 0.03, 96, 5, 0.4, **_BAGGED),
     replace(
         _preset("lightgbm_linear", NARROW, 1.0, 1.3, 0.08, 6, 20, 0.5, linear_tree=True, linear_lambda=10.0, **_EXTRA),
@@ -181,4 +198,20 @@ PRESETS = [
         most_rows=20_000,
     ),
     for_wide_tables(_preset("lightgbm_screened", SCREENED, 1.5, 1.0, 0.06, 12, 5, 0.4, **_BAGGED, **_EXTRA)),
+]
+SPACES = [
+    Space(
+        _preset("lightgbm", GENERATED, 1.0, 0.8, 0.05, 16, 10, 0.3),
+        {
+            "rate": Range(0.025, 0.12),
+            "num_leaves": Range(3, 96),
+            "min_data_in_leaf": Range(2, 60),
+            "feature_fraction": Range(0.08, 0.8),
+            "bagging_fraction": Range(0.5, 1.0, log=False),
+            "lambda_l2": Range(0.01, 30.0),
+            "extra_trees": [False, True],
+        },
+        {"generated": GENERATED, "native": NATIVE, "means": ORDINAL, "one_hot": ONE_HOT, "crosses": CROSSED},
+        lambda params: (0.05 / params["rate"]) * (params["num_leaves"] / 16) ** 0.3,
+    )
 ]

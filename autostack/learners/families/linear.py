@@ -92,6 +92,12 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float) 
 PRESETS = [
     _preset("linear", ("scaled", "one_hot", "large_means", "words"), 0.5, 1.0),
     _preset("linear_additive", CURVES, 0.5, 2.0),
-    replace(_preset("naive_bayes", NARROW, 0.04, 0.3), family="naive_bayes", build=fit_naive_bayes, regresses=False),
+    replace(
+        _preset("naive_bayes", NARROW, 0.04, 0.3),
+        family="naive_bayes",
+        build=fit_naive_bayes,
+        regresses=False,
+        by_default=False,
+    ),
     for_wide_tables(_preset("linear_screened", SCREENED, 1.0, 1.0)),
 ]

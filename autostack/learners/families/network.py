@@ -10,7 +10,8 @@ import numpy as np
 from autostack.learners.arrays import Array, in_batches, softmax
 from autostack.learners.base import Learner, Shape, TrainingData
 from autostack.learners.monitor import KEPT_CHECKPOINTS
-from autostack.learners.views import CURVES, DENSE, NARROW, RANGED
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import CURVES, DENSE, NARROW, QUANTILES, RANGED
 from autostack.storage import stored
 
 UPDATES_A_STEP = 10
@@ -177,9 +178,25 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float, 
 
 
 PRESETS = [
-    _preset("mlp", DENSE, 0.5, 1.2, rate=0.01, decay=0.2, dropout=0.05, smoothing=0.0),
+    _preset("mlp", DENSE, 0.4, 1.2, rate=0.01, decay=0.2, dropout=0.05, smoothing=0.0),
     _preset("mlp_deep", NARROW, 0.9, 1.0, depth=3, width=96),
     _preset("mlp_curves", CURVES, 0.7, 1.5, rate=0.01, decay=0.3, dropout=0.1, smoothing=0.0),
     _preset("mlp_curves_deep", CURVES, 1.2, 1.2, rate=0.01, depth=3, width=96),
     _preset("mlp_noisy", RANGED, 0.6, 2.5, depth=3, width=128, noise=0.1, decay=0.3, smoothing=0.05),
+]
+SPACES = [
+    Space(
+        _preset("mlp", CURVES, 1.0, 1.2),
+        {
+            "width": Range(48, 192),
+            "depth": Range(1, 4, log=False),
+            "rate": Range(0.005, 0.04),
+            "decay": Range(0.03, 0.8),
+            "dropout": [0.0, 0.05, 0.15, 0.3],
+            "noise": [0.0, 0.05, 0.15],
+            "smoothing": [0.0, 0.03],
+        },
+        {"curves": CURVES, "quantiles": QUANTILES, "means": NARROW, "ranged": RANGED},
+        lambda params: 0.4 + 0.6 * params["depth"] / 3 * (params["width"] / 96) ** 1.5,
+    )
 ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from autostack.learners.arrays import Array, distances_to, in_batches, padded
 from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.spaces import Range, Space
 from autostack.learners.views import DENSE, RANGED
 from autostack.storage import stored
 
@@ -101,11 +102,34 @@ def _neighbours_cost(shape: Shape) -> float:
 
 
 def _svm(name: str, view: tuple[str, ...], prior_gain: float, c: float, reach: float) -> Learner:
-    return Learner(name, "svm", fit_svm, view, {"c": c, "reach": reach}, _svm_cost, prior_gain, 6_000, random=False)
+    return Learner(
+        name,
+        "svm",
+        fit_svm,
+        view,
+        {"c": c, "reach": reach},
+        _svm_cost,
+        prior_gain,
+        6_000,
+        random=False,
+        by_default=False,
+    )
 
 
 PRESETS = [
     _svm("svm", RANGED, 0.2, 8.0, 1.0),
     _svm("svm_wide", DENSE, 0.3, 2.0, 4.0),
-    Learner("knn", "knn", fit_neighbours, RANGED, {"count": 16}, _neighbours_cost, 0.15, 20_000, random=False),
+    Learner(
+        "knn",
+        "knn",
+        fit_neighbours,
+        RANGED,
+        {"count": 16},
+        _neighbours_cost,
+        0.15,
+        20_000,
+        random=False,
+        by_default=False,
+    ),
 ]
+SPACES = [Space(PRESETS[0], {"c": Range(0.3, 50.0), "reach": Range(0.3, 10.0)}, {"ranged": RANGED, "dense": DENSE})]

@@ -19,7 +19,8 @@ from autostack.learners.boosting import (
     objective_name,
     tree_growth,
 )
-from autostack.learners.views import ORDINAL
+from autostack.learners.spaces import Range, Space
+from autostack.learners.views import GENERATED, ORDINAL
 from autostack.storage import stored
 
 
@@ -82,4 +83,24 @@ def _cost(shape: Shape) -> float:
 
 
 _PARAMS = {"rate": 0.05, "max_depth": 5, "subsample": 0.8, "colsample_bynode": 0.4, "min_child_weight": 0.5}
-PRESETS = [Learner("xgboost", "xgboost", fit_xgboost, ORDINAL, _PARAMS, _cost, 0.7, staged=True, package="xgboost")]
+PRESETS = [
+    Learner(
+        "xgboost",
+        "xgboost",
+        fit_xgboost,
+        ORDINAL,
+        _PARAMS,
+        _cost,
+        0.7,
+        staged=True,
+        package="xgboost",
+        by_default=False,
+    )
+]
+_RANGES = {
+    "rate": Range(0.025, 0.12),
+    "max_depth": Range(2, 9, log=False),
+    "colsample_bynode": Range(0.1, 1.0),
+    "min_child_weight": Range(0.1, 10.0),
+}
+SPACES = [Space(PRESETS[0], _RANGES, {"means": ORDINAL, "generated": GENERATED})]

@@ -1,0 +1,88 @@
+"""New members whose family, encoding and parameters the sampler chooses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from autostack.crossfit.block import Block
+from autostack.learners.base import Learner
+from autostack.learners.spaces import Space
+from autostack.search.catalog import MemberCatalog
+from autostack.search.costs import Costs
+from autostack.search.planner import Planner
+from autostack.search.study import Observation, Study
+from autostack.search.trial import Trial
+
+REMEMBERED = 60  # of the latest members without weight; the sampler's time grows with what it is shown
+MOST_FAILURES = 3  # of a family's tuned members, before the family is left alone
+
+
+class Tuner:
+    def __init__(
+        self, spaces: Mapping[str, Space], skewed: bool, catalog: MemberCatalog, costs: Costs, planner: Planner
+    ) -> None:
+        """On a `skewed` target, a member may be fitted to its logarithm."""
+        self._spaces, self._skewed, self._catalog, self._costs, self._planner = spaces, skewed, catalog, costs, planner
+
+    @property
+    def space(self) -> dict[str, Any]:
+        """The study's parameters."""
+        space: dict[str, Any] = {"family": list(self._spaces), "log_target": [False, True]} if self._spaces else {}
+        for family, each in self._spaces.items():
+            choices = {"encoding": list(each.encodings)} if each.encodings else {}
+            space |= {f"{family}.{name}": given for name, given in (choices | dict(each.ranges)).items()}
+        return space
+
+    def families(self, core_seconds: float) -> list[str]:
+        """Those that still work, and whose usual member can be fitted in this time."""
+        failed = [block.settings["family"] for block in self._catalog if block.settings and block.state == "failed"]
+        failed += [block.learner for block in self._catalog if block.state == "failed"] * MOST_FAILURES
+        return [
+            family
+            for family, space in self._spaces.items()
+            if failed.count(family) < MOST_FAILURES and self._seconds(space.base) <= core_seconds
+        ]
+
+    def propose(
+        self,
+        study: Study,
+        fixed: Mapping[str, Any],
+        families: Sequence[str],
+        trials: list[Trial],
+        shares: Mapping[str, float],
+    ) -> tuple[dict[str, Any], Block]:
+        """The trial's parameters, and the new member's block."""
+        asked = study.ask(fixed, self._history(trials, shares))
+        family = study.suggest(asked, "family", families)
+        space, settings = self._spaces[family], dict[str, Any](family=family)
+        if space.encodings:
+            settings["encoding"] = study.suggest(asked, f"{family}.encoding")
+        if self._skewed and not space.base.own:
+            settings["log_target"] = study.suggest(asked, "log_target")
+        settings["params"] = {name: study.suggest(asked, f"{family}.{name}") for name in space.ranges}
+        words = [family, settings.get("encoding"), "log" * settings.get("log_target", False), f"t{asked.number}"]
+        block = Block("_".join(filter(None, words)), self._planner.folds_for(space.base), settings=settings)
+        return asked.params, block
+
+    def _seconds(self, learner: Learner) -> float:
+        return self._costs.predicted(learner, self._planner.folds_for(learner))
+
+    def _history(self, trials: list[Trial], shares: Mapping[str, float]) -> list[Observation]:
+        """What each member so far gives the stack: its weight there, less for a dear one. Presets count too."""
+        known = {trial.added[0]: trial.params for trial in trials if "family" in trial.params}
+        useful, idle = list[Observation](), list[Observation]()
+        for name in dict.fromkeys(name for trial in trials for name in trial.added):
+            learner = self._catalog.learner(name)
+            if learner.family not in self._spaces:
+                continue
+            params = known.get(name) or self._preset_params(learner)
+            if shares.get(name):
+                useful.append((params, shares[name] / self._seconds(learner) ** 0.3))
+            else:  # one that at least passed its first fold ranks above one that was pruned
+                idle.append((params, 0.0 if name in shares else -1.0))
+        return useful + idle[-REMEMBERED:]
+
+    def _preset_params(self, learner: Learner) -> dict[str, Any]:
+        family, encodings = learner.family, self._spaces[learner.family].encodings
+        named = {"encoding": {view: name for name, view in encodings.items()}.get(learner.view)} | dict(learner.params)
+        params = {f"{family}.{name}": value for name, value in named.items()}
+        return params | {"family": family, "log_target": learner.log_target}

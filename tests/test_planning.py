@@ -1,0 +1,169 @@
+"""The planner, the cost model and selection, each on its own."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import classifier, numbers, problem
+
+from autostack.crossfit.block import Block
+from autostack.learners.presets import PRESETS
+from autostack.meta.learners import METAS
+from autostack.search.catalog import MemberCatalog
+from autostack.search.costs import Costs
+from autostack.search.planner import FOLD_COUNTS, Planner
+from autostack.search.scheduler import gain_from_mixing
+from autostack.search.selection import Selector, pack_scores
+from autostack.search.trial import Trial
+from autostack.stack.levels import Stacking
+from autostack.stack.scoring import Scorer
+from autostack.stack.spec import StackSpec
+
+
+def done(name, folds=5, copy=0, seconds=1.0):
+    return Block(name, folds, copy, state="done", costs={"seconds": seconds})
+
+
+def planning(blocks, names, rows=2_000, timed=True, **options):
+    X, y = numbers(rows)
+    data = problem(X.assign(y=y, g=np.arange(rows) % 50), "y", **options).dataset
+    catalog = MemberCatalog(blocks, lambda name, _: PRESETS[name])
+    costs = Costs(data, catalog, timed)
+    return Planner({name: PRESETS[name] for name in names}, catalog, costs, FOLD_COUNTS, data.splitter), costs
+
+
+def test_the_first_block_is_lightgbm_unless_time_is_too_short_for_it():
+    planner, _ = planning([], ["linear", "lightgbm", "gaussian_process_sum"])
+    assert [planner.best_offer({}, seconds).block.learner for seconds in (100, 0.01)] == ["lightgbm", "linear"]
+
+
+@pytest.mark.parametrize(("leader", "sibling"), [("mlp", "mlp_deep"), ("lightgbm", "lightgbm_shallow")])
+def test_a_family_with_weight_gets_its_next_preset(leader, sibling):
+    planner, _ = planning([done("mlp", 10), done("lightgbm", 10)], ["mlp", "mlp_deep", "lightgbm", "lightgbm_shallow"])
+    assert planner.best_offer({"mlp": 0, "lightgbm": 0} | {leader: 1.0}, 100).block.learner == sibling
+
+
+def test_only_a_member_with_weight_gets_more_folds_and_then_more_seeds():
+    blocks, shares = [done("lightgbm"), done("mlp")], {"lightgbm": 1.0, "mlp": 0.0}
+    for expected in (Block("lightgbm", 10), Block("lightgbm", 10, copy=1)):
+        assert planning(blocks, shares)[0].best_offer(shares, 100).block == expected
+        blocks.append(expected)
+
+
+def test_nothing_is_offered_that_failed_or_cannot_finish():
+    blocks, shares = [done("linear", 10), done("lightgbm"), Block("lightgbm", 10, state="failed")], {"lightgbm": 1.0}
+    planner, costs = planning(blocks, ["linear", "lightgbm", "extra_trees"])
+    seconds = costs.of_block(Block("extra_trees", 5))
+    assert planner.best_offer(shares, seconds / 2) is None
+    assert planner.best_offer(shares, seconds * 2).block.learner == "extra_trees"
+
+
+@pytest.mark.parametrize(("seconds", "folds"), [(0.1, 3), (10, 5), (1_000, 10)])
+def test_the_opening_fold_count_follows_the_time(seconds, folds):
+    planner, _ = planning([], ["lightgbm"])
+    planner.open_with(seconds)
+    assert planner.folds_for(PRESETS["lightgbm"]) == folds
+
+
+def test_leaving_one_out_takes_few_folds_and_is_not_done_among_groups():
+    counts = [
+        planning([], [], 4_000, **each)[0].folds_for(PRESETS["gaussian_process"]) for each in ({}, {"group": "g"})
+    ]
+    assert counts == [2, 5]
+
+
+def test_the_clock_corrects_a_learners_cost_most_and_only_in_a_timed_search():
+    slow = [done("mlp", seconds=20 * planning([], [])[1].nominal(PRESETS["mlp"], 5))]
+
+    def factors(timed):
+        costs = planning(slow, [], timed=timed)[1]
+        return [
+            costs.predicted(PRESETS[name], 5) / costs.nominal(PRESETS[name], 5)
+            for name in ("mlp", "mlp_deep", "linear")
+        ]
+
+    same, kin, other = factors(timed=True)
+    assert 18 < same <= 20 and same > kin > 1.5 * other
+    assert factors(timed=False) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "gaussian_process_sum", "mlp", "extra_trees", "linear"])
+def test_a_cost_grows_with_rows_and_folds(name):
+    small, large = (planning([], [], rows)[1] for rows in (500, 5_000))
+    assert small.nominal(PRESETS[name], 5) < min(small.nominal(PRESETS[name], 10), large.nominal(PRESETS[name], 5))
+
+
+def test_a_member_stands_on_its_most_folds_with_all_its_seeds():
+    blocks = [done("mlp"), done("mlp", copy=1), done("mlp", 10), done("linear"), Block("linear", 10), done("knn", 10)]
+    catalog = MemberCatalog(blocks, lambda name, _: PRESETS[name])
+    assert catalog.members() == {"mlp": 10, "linear": 5, "knn": 10}
+    assert catalog.members(5) == {"mlp*2": 5, "linear": 5}
+
+
+def test_a_member_is_judged_by_what_it_adds_and_not_by_its_own_score():
+    shared, own = np.random.default_rng(0).normal(size=(2, 2_000, 1))
+    near_copy, worse_but_different = 1.05 * shared, 1.5 * own
+    assert gain_from_mixing(np.square, shared, near_copy) < 0 < gain_from_mixing(np.square, shared, worse_but_different)
+
+
+def scored(number, lead, smooth_lead=None, members="all", widest=False, score=0.5):
+    """A trial that is `lead` standard errors of the paired difference ahead of one with a lead of zero."""
+    base, own = np.random.default_rng(0).normal(size=(2, 200))
+    noise = 0.02 * base + 0.01 * own / own.std() * bool(lead)
+    leads = np.array([[lead], [lead], [lead if smooth_lead is None else smooth_lead]])
+    values = score - 0.01 * leads
+    trial = Trial(number, StackSpec(("a",), 5), score=values[0, 0], loss=values[2, 0], params={"members": members})
+    return replace(
+        trial, metrics={"latency_ms": 1}, resampled=pack_scores(values + noise), shares={"a": 1} if widest else {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("rival", "rough", "wins"),
+    [
+        (scored(1, 1.8), False, False),
+        (scored(1, 2.2), False, True),
+        (scored(1, 3.5, members="heaviest 1"), False, False),
+        (scored(1, 4.5, members="heaviest 1"), False, True),
+        (scored(1, 5.0, smooth_lead=1.0), True, False),
+        (scored(1, 0.5, smooth_lead=5.0), True, False),
+        (scored(1, 1.5, smooth_lead=2.5), True, True),
+    ],
+)
+def test_the_widest_stack_wins_unless_clearly_beaten(rival, rough, wins):
+    assert Selector(False, rough).winner([scored(0, 0, widest=True), rival]).number == wins
+
+
+def test_the_interval_narrows_with_the_test_set_and_chance_skill_is_discounted():
+    trial, selector = scored(0, 0, widest=True), Selector(False, False)
+    widths = [
+        each["high"] - each["low"]
+        for rows in (100, 1_000, 10**9)
+        for each in [selector.estimate([trial], trial, None, 1_000, rows)]
+    ]
+    assert np.array(widths) / widths[-1] == pytest.approx([math.sqrt(11), math.sqrt(2), 1], rel=0.02)
+    by_chance, clear = (selector.estimate([trial], trial, baseline, 1_000, 500)["value"] for baseline in (0.52, 1.5))
+    assert (by_chance, clear) == pytest.approx((0.52, 0.5), abs=0.002)
+
+
+def test_the_pool_is_no_worse_than_a_nearly_perfect_member():
+    random = np.random.default_rng(0)
+    y = random.integers(10, size=1_500)
+    found = problem(pd.DataFrame({"x": random.normal(size=1_500), "y": y}), "y", task="multiclass")
+    data, scorer = found.dataset, Scorer(found.dataset, found.metric)
+    # Each member's scores are the exact log-likelihoods of a noisy look at the class.
+    raised = [np.exp(gap * (gap * np.eye(10)[y] + random.normal(size=(1_500, 10)))) for gap in (4.8, 1, 0.5)]
+    members = [each / each.sum(axis=1, keepdims=True) for each in raised]
+    pooled = Stacking.of(StackSpec(("a", "b", "c"), 5), METAS["pool"], data, members).cross_validate(scorer.plan)[0]
+    assert scorer.loss(pooled) < 1.02 * scorer.loss(members[0]) < 0.02
+
+
+def test_deep_stacks_and_stopping_rounds_learn_nothing_from_grouped_noise():
+    random = np.random.default_rng(0)
+    groups = np.arange(900) // 6
+    X, y = random.normal(size=(150, 6))[groups] + random.normal(0, 0.02, (900, 6)), random.integers(2, size=150)[groups]
+    models = ["lightgbm_vicinity", "lightgbm_generated", "mlp_deep", "gaussian_process_sum"]
+    model = classifier(trials=8, models=models, levels=[3, 4], metric="roc_auc").fit(X, y, groups=groups)
+    assert model.leaderboard_.score.max() < 0.63 and model.leaderboard_.log_loss.min() > 0.66
