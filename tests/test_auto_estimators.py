@@ -42,7 +42,8 @@ def test_the_api_chooses_the_same_stack_as_the_command_line(searched):
     assert [(trial["models"], trial["score"]) for trial in model.summary_["trials"]] == [
         (trial["models"], trial["score"]) for trial in theirs["trials"]
     ]
-    assert model.estimate_ == theirs["estimate"]
+    assert model.estimate_["value"] == theirs["estimate"]["value"]
+    assert (model.estimate_["test_rows"], theirs["estimate"]["test_rows"]) == (200, 120)
     assert model.leaderboard_.trial[0] == theirs["best"]["number"]
     assert os.listdir() == []
 

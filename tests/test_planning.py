@@ -125,8 +125,8 @@ def scored(number, lead, smooth_lead=None, members="all", widest=False, score=0.
     [
         (scored(1, 1.8), False, False),
         (scored(1, 2.2), False, True),
-        (scored(1, 3.5, members="heaviest 1"), False, False),
-        (scored(1, 4.5, members="heaviest 1"), False, True),
+        (scored(1, 4.5, members="heaviest 1"), False, False),
+        (scored(1, 5.5, members="heaviest 1"), False, True),
         (scored(1, 5.0, smooth_lead=1.0), True, False),
         (scored(1, 0.5, smooth_lead=5.0), True, False),
         (scored(1, 1.5, smooth_lead=2.5), True, True),

@@ -99,7 +99,7 @@ def test_any_sampler_chooses_the_trials(name):
     X, y = numbers(100)
 
     def tried(seed):
-        sampler = getattr(optuna.samplers, name)(seed=seed)
+        sampler = getattr(optuna.samplers, name)(seed=seed, **{"scramble": True} if name == "QMCSampler" else {})
         model = classifier(trials=10, models=["svm"], metas="pool", levels=2, sampler=sampler).fit(X, y > 0)
         return [each.params["svm.c"] for each in model.study_.trials if "svm.c" in each.params]
 

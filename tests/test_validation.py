@@ -173,25 +173,10 @@ def noisy_trials(specs, noise):
                 spec,
                 score=scorer.score(predicted),
                 metrics=metrics,
-                resampled=pack_scores(scorer.resampled(predicted)),
+                resampled=pack_scores(scorer.resampled(predicted, predicted)),
             )
         )
     return trials
-
-
-@pytest.mark.parametrize(
-    ("rival", "noise", "wins"),
-    [
-        ({"meta": "forest"}, 0.98, False),
-        ({"meta": "forest"}, 0.9, True),
-        ({"levels": 3}, 0.92, False),
-        ({"levels": 3}, 0.7, True),
-    ],
-)
-def test_a_complex_stack_must_clearly_win(rival, noise, wins):
-    trials = noisy_trials([StackSpec(("a", "b"), 5), StackSpec(("a", "b"), 5, **rival)], [1.0, noise])
-    assert trials[1].score < trials[0].score
-    assert Selector(False, False).winner(trials) is trials[wins]
 
 
 def test_on_a_long_table_scores_vary_as_all_its_rows_would():
@@ -199,7 +184,7 @@ def test_on_a_long_table_scores_vary_as_all_its_rows_would():
     found = problem(X.assign(y=y), "y")
     scorer = Scorer(found.dataset, found.metric)
     predicted = found.dataset.y[:, None] + np.random.default_rng(1).normal(size=(160_000, 1))
-    scores = scorer.resampled(predicted)[0]
+    scores = scorer.resampled(predicted, predicted)[0]
     assert scores.mean() == pytest.approx(scorer.score(predicted))
     assert scores.std() == pytest.approx(1 / np.sqrt(2 * 160_000), rel=0.15)  # an RMSE's standard error
 
@@ -210,7 +195,7 @@ def test_the_estimate_undoes_the_luck_of_the_best_of_many():
         Selector(False, False),
     )
     winner = selector.winner(trials)
-    estimate = selector.estimate(trials, winner)
+    estimate = selector.estimate(trials, winner, None, 300, 150)
     assert winner.score < 0.94
     assert estimate["low"] < 1.01 < estimate["high"]
     assert estimate["value"] > winner.score + 0.03

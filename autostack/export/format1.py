@@ -177,6 +177,8 @@ def read_search(path: Path, facts: dict[str, Any]) -> StoredSearch:
     trials = [
         json.loads(line) for line in (path / "trials.jsonl").read_bytes().splitlines(True) if line.endswith(b"\n")
     ]
+    for trial in trials:
+        trial["spec"]["edition"] = 1
     rule = _Selection(-1 if facts["maximise"] else 1, facts["on_labels"], facts["settings"]["max_latency_ms"] or np.inf)
     winner = rule.winner(trials)
     if winner:

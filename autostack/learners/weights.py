@@ -18,14 +18,16 @@ def _nonnegative_minimum(curvature: Array, slope: Array, free: int) -> Array:
     return np.concatenate([weights, tied[:, -1] - tied[:, :-1] @ weights])
 
 
-def fit_log_linear(scores: Array, y: Array, weights: Array, penalty: float) -> tuple[Array, Array]:
+def fit_log_linear(
+    scores: Array, y: Array, weights: Array, penalty: float, bias_penalty: float = 5.0
+) -> tuple[Array, Array]:
     """Weights and class biases for softmax(sum of weight x scores + bias), by projected Newton steps."""
     members, rows, classes = scores.shape
     if classes == 2:  # only the difference matters, which halves the work
         scores = scores[:, :, 1:] - scores[:, :, :1]
     free = scores.shape[2]
     flat, picked = scores.reshape(members, -1), np.arange(rows)
-    penalties = np.concatenate([np.full(members, penalty), np.full(free, 5.0)])
+    penalties = np.concatenate([np.full(members, penalty), np.full(free, bias_penalty)])
 
     def evaluate(theta: Array) -> tuple[float, Array]:
         chances = softmax((theta[:members] @ flat).reshape(rows, free) + theta[members:])

@@ -15,13 +15,12 @@ from autostack.learners.families.linear import fit_penalised
 from autostack.learners.own import fit_estimator, output_method
 from autostack.learners.views import DENSE
 from autostack.learners.weights import fit_least_error, fit_log_linear
+from autostack.meta.editions import EDITIONS, Edition
 from autostack.storage import stored
 
 PASSTHROUGH = DENSE
-SLIVER = 0.007  # of the weight; a member with less barely changes the predictions, and is left out
 FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
 USUAL_LOSS = 0.3  # the log loss that the floor and the penalty suit; both shrink on easier tables
-CLASS_PENALTY, VALUE_PENALTY = 30.0, 40.0
 
 
 def _by_member(x: Array, members: int, width: int) -> Array:
@@ -60,22 +59,25 @@ def _steady_weights(training: TrainingData, values: Array) -> Array:
     return training.row_weights * np.minimum(1, 2.25 * disagreement.mean() / disagreement)
 
 
-def fit_pool(training: TrainingData, members: int) -> Weighted:
+def fit_pool(training: TrainingData, members: int, edition: Edition) -> Weighted:
     task, values = training.task, _by_member(training.x, members, training.task.width)
     row_weights = _steady_weights(training, values)
     floor = FLOOR
     if task.classifies:
-        ease = float(np.clip(task.errors(training.y, values).mean(axis=1).min() / USUAL_LOSS, 0.05, 1))
+        ease = float(np.clip(task.errors(training.y, values).mean(axis=1).min() / USUAL_LOSS, edition.least_ease, 1))
         floor *= ease
         scores = np.log(values + floor, order="C")
-        weights, biases = fit_log_linear(scores, training.y, row_weights, CLASS_PENALTY * ease)
+        penalties = [edition.class_penalty * ease, *[edition.bias_penalty] * (task.width > 2)]
+        weights, biases = fit_log_linear(scores, training.y, row_weights, *penalties)
     else:
-        weights, biases = fit_least_error(values, training.y, row_weights, VALUE_PENALTY, task.loss != "squared")
-    kept = np.where(weights >= min(SLIVER * weights.sum(), weights.max()), weights, 0)
+        weights, biases = fit_least_error(
+            values, training.y, row_weights, edition.value_penalty, task.loss != "squared"
+        )
+    kept = np.where(weights >= min(edition.sliver * weights.sum(), weights.max()), weights, 0)
     return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, task.classifies, floor)
 
 
-def fit_greedy(training: TrainingData, members: int, picks: int = 25) -> Weighted:
+def fit_greedy(training: TrainingData, members: int, edition: Edition, picks: int = 25) -> Weighted:
     """Add, with repeats, whichever member most improves the average."""
     task, y = training.task, training.y
     values = _by_member(training.x, members, task.width)
@@ -109,8 +111,8 @@ class Blend:
         return (self.pool.predict(x) + self.greedy.predict(x)) / 2
 
 
-def fit_blend(training: TrainingData, members: int) -> Blend:
-    return Blend(fit_pool(training, members), fit_greedy(training, members))
+def fit_blend(training: TrainingData, members: int, edition: Edition) -> Blend:
+    return Blend(fit_pool(training, members, edition), fit_greedy(training, members, edition))
 
 
 @stored("corrected")
@@ -120,7 +122,7 @@ class Corrected:
 
     pool: Weighted
     correction: LightGBM
-    relative: bool = True  # the booster reads how far each member is from the pool, and not the member itself
+    relative: bool
 
     @property
     def weights(self) -> Array:
@@ -137,7 +139,7 @@ def _boosting_scores(pool: Weighted, x: Array) -> Array:
     return np.diff(scores) if scores.shape[1] == 2 else scores - scores.max(axis=1, keepdims=True) * pool.log_linear
 
 
-def _with_scores(pool: Weighted, x: Array, scores: Array, relative: bool = True) -> Array:
+def _with_scores(pool: Weighted, x: Array, scores: Array, relative: bool) -> Array:
     width, members = len(pool.biases), len(pool.weights)
     values, passed_through = _by_member(x, members, width)[pool.weights != 0], x[:, members * width :]
     if not relative:
@@ -147,24 +149,23 @@ def _with_scores(pool: Weighted, x: Array, scores: Array, relative: bool = True)
     return np.hstack([scores, *gaps, spread, passed_through], dtype=np.float32)
 
 
-def fit_corrected(training: TrainingData, members: int) -> Corrected:
-    pool = fit_pool(training, members)
+def fit_corrected(training: TrainingData, members: int, edition: Edition) -> Corrected:
+    pool = fit_pool(training, members, edition)
     scores = _boosting_scores(pool, training.x)
-    rounds, rate = (45, 0.04) if training.task.width <= 2 else (20, 0.05)
-    params = {"num_leaves": 24, "min_data_in_leaf": 40, "max_bin": 63, "feature_fraction": 0.5, "extra_trees": True}
-    inputs = replace(training, x=_with_scores(pool, training.x, scores))
-    return Corrected(pool, fit_from(inputs, scores, rounds, learning_rate=rate, lambda_l2=5.0, **params))
+    rounds = edition.rounds if training.task.width <= 2 else 20
+    inputs = replace(training, x=_with_scores(pool, training.x, scores, edition.relative))
+    return Corrected(pool, fit_from(inputs, scores, rounds, **edition.booster), edition.relative)
 
 
-def _fit_linear(training: TrainingData, members: int) -> Model:
+def _fit_linear(training: TrainingData, members: int, edition: Edition) -> Model:
     return fit_penalised(training, 1.0, iterations=50)
 
 
-def _fit_forest(training: TrainingData, members: int) -> Model:
+def _fit_forest(training: TrainingData, members: int, edition: Edition) -> Model:
     return fit_forest(training.take(training.splitter.sample(10_000)), extra=False, trees=30, leaf=8)
 
 
-def _fit_own(training: TrainingData, members: int, **params: Any) -> Model:
+def _fit_own(training: TrainingData, members: int, edition: Edition, **params: Any) -> Model:
     return fit_estimator(training, **params)
 
 
@@ -181,8 +182,8 @@ class Meta:
     effort: float  # nominal seconds to cross-validate a million input cells
     estimator: Any = None
 
-    def learner(self, members: int, passthrough: bool, task: Task) -> Learner:
-        params: dict[str, Any] = {"members": members}
+    def learner(self, members: int, passthrough: bool, task: Task, edition: int) -> Learner:
+        params: dict[str, Any] = {"members": members, "edition": EDITIONS[edition]}
         if self.estimator is not None:
             params |= {
                 "estimator": self.estimator,

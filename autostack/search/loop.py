@@ -241,7 +241,8 @@ class Search:
     def _update_reserve(self) -> None:
         """Time for the last two trials, and for assembling the winner."""
         if self._settings.time and (winner := self._folder.winner):
-            seconds = (widest_trial(self._trials) or winner).metrics["seconds"]
+            # The first trial's time is mostly imports and the drawing of bootstrap samples.
+            seconds = min([trial.metrics["seconds"] for trial in self._trials[1:] if trial.shares][-2:], default=0.05)
             shape = self._selector.promising_shape(self._trials, self._stacks.plain)
             shaped = [trial.metrics["seconds"] for trial in self._trials if trial.spec.shape == shape]
             last_trials = seconds + 2 * max(shaped, default=seconds / 2)

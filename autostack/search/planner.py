@@ -16,7 +16,9 @@ from autostack.search.costs import Costs
 
 FOLD_COUNTS = (3, 5, 10)
 USUAL_FOLDS = 5
-FIRST_LEARNER = "lightgbm"  # good on nearly any table, so the first stack is already useful
+FIRST_LEARNERS = ("lightgbm", "gaussian_process")  # good on nearly any table, so the first stack is already useful
+LARGEST_SHARE = 0.35  # of the time left, that one block may take while smaller ones are still promising
+STRONG_GAIN = 0.1  # what makes a block promising; such blocks also go before tuning
 MOST_COPIES = 12
 COST_POWER = 0.6  # below one, since a dear learner is more often a different one
 FEWEST_JOINED = 4  # presets at a higher fold count, before new learners start there too
@@ -76,6 +78,9 @@ class Planner:
             return self._first(offers, core_seconds)
         own = [offer for offer in offers if self._is_untried_own(offer)]
         offers = own or [offer for offer in offers if offer.seconds * self._least_share(offer) <= core_seconds]
+        offers = [
+            offer for offer in offers if offer.seconds <= LARGEST_SHARE * core_seconds and offer.gain >= STRONG_GAIN
+        ] or offers
         overhead = 0.02 * max(core_seconds, 0) if self._costs.timed else 0.3
         return max(offers, key=lambda offer: offer.gain / (offer.seconds + overhead) ** COST_POWER, default=None)
 
@@ -94,7 +99,10 @@ class Planner:
     def _first(self, offers: list[Offer], core_seconds: float) -> Offer | None:
         """Something quick and sure, so that a stack exists at once."""
         sure = [offer for offer in offers if not self._catalog.learner(offer.block.learner).own] or offers
-        usual = [each for each in sure if each.block.learner == FIRST_LEARNER and each.seconds < 0.5 * core_seconds]
+        usual = [each for name in FIRST_LEARNERS for each in sure if each.block.learner == name]
+        if usual and usual[0].seconds < 0.15 * core_seconds:
+            return usual[0]
+        usual = [each for each in usual if each.seconds < 0.6 * core_seconds]
         return min(usual or sure, key=lambda offer: offer.seconds / offer.gain**0.5, default=None)
 
     def _is_untried_own(self, offer: Offer) -> bool:
@@ -102,8 +110,9 @@ class Planner:
         return self._catalog.learner(offer.block.learner).own and not self._planned(offer.block.learner)
 
     def _least_share(self, offer: Offer) -> float:
-        """How much of its cost must fit: a learner that trains in steps can stop early."""
-        return 0.4 if self._costs.timed and self._catalog.learner(offer.block.learner).staged else 1.1
+        """How much of its cost must fit: a new learner that trains in steps is of use even if it stops early."""
+        stoppable = self._catalog.learner(offer.block.learner).staged and not self._planned(offer.block.learner)
+        return 0.5 if stoppable else 1.2
 
     def _block(self, name: str, folds: int, copy: int = 0) -> Block:
         return Block(name, folds, copy, settings=self._catalog.settings([name]).get(name))
@@ -127,7 +136,7 @@ class Planner:
             if name in tried:
                 continue
             kin = [other for other in tried if tried[other].family == learner.family]
-            weight = sum(shares.get(other, 0.1) for other in kin)  # one that is not scored yet may have a tenth
+            weight = sum(shares.get(other, 0.2) for other in kin)  # one that is not scored yet may have a fifth
             gain = learner.prior_gain * ((0.12 + 2 * weight) / len(kin) ** 0.7 if kin else 1)
             gain *= min(1, (learner.best_rows or learner.most_rows or math.inf) / self._costs.rows) ** 0.5
             if f"{name}_log" in self._presets or learner.log_target:

@@ -8,7 +8,7 @@ from typing import Any
 from autostack.crossfit.block import Block
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
-from autostack.search.planner import Offer, Planner
+from autostack.search.planner import STRONG_GAIN, Offer, Planner
 from autostack.search.selection import Selector
 from autostack.search.stacks import Stacks
 from autostack.search.study import Study
@@ -18,12 +18,12 @@ from autostack.stack.spec import StackSpec
 
 OPENING = 6  # trials that bring the best presets
 PLANNED_EVERY = 4  # trials after those; the sampler has the rest
-STRONG_GAIN = 0.1  # planned blocks that promise this much go before tuning
 RESTACK_SHARE = 0.04  # of the time spent on fits, for trials that bring no block
 BUNDLE_SHARE = 0.035  # of a timed search's core-seconds, for the blocks of one planned trial
 CORRECTION = {"meta": "lightgbm", "passthrough": True}  # the shape that most often beats the plain stack
 # A search by trials has no clock. These bound what it fits, in blocks of the table's typical cost.
 PLANNED_BLOCKS, PLANNED_BLOCKS_A_TRIAL, TUNED_BLOCKS_A_TRIAL = 12, 0.1, 0.16
+LEAST_TUNING_SECONDS = 0.4  # a trial, which is what a small table gets
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,8 @@ class Proposer:
     def _tuned_member(self, regardless: bool = False) -> Proposal | None:
         seconds = self._budget.left / 2
         if not (self._costs.timed or regardless):
-            seconds = self._planner.typical_seconds * TUNED_BLOCKS_A_TRIAL * self._number - self._spent(tuned=True)
+            seconds = max(self._planner.typical_seconds * TUNED_BLOCKS_A_TRIAL, LEAST_TUNING_SECONDS)
+            seconds = seconds * self._number - self._spent(tuned=True)
             seconds = 4 * self._planner.typical_seconds if seconds > 0 else 0
         if not self._widest or not (families := self._tuner.families(seconds)):
             return None

@@ -141,6 +141,9 @@ class Scheduler:
         self._stacks.pop(id(block), None)
         if (pending := self._open.pop(id(block), None)) is None:
             return
+        fitted = any(other.learner == block.learner for other in self._catalog.done())
+        if fitted and not pending.failure and any(fit.cut_short for fit in pending.fits().values()):
+            self._prune(pending, "the clock cut it short, so it would only weaken the member")
         if id(block) in self._pruned:
             block.state, block.cause = "pruned", str(pending.failure)
             return

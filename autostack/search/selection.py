@@ -12,7 +12,7 @@ from autostack.search.trial import Trial, widest_trial
 
 RESAMPLES = 200  # bootstrap samples behind each trial's scores
 CLEAR_WIN = 2.0  # standard errors of the paired difference
-SUBSET_WIN = 4.0  # for a stack that leaves out members with weight, since they were picked on the rows that score it
+SUBSET_WIN = 5.0  # for a stack that leaves out members with weight, since they were picked on the rows that score it
 LEAST_ERROR = 0.08  # of the score's own standard error; near twins must not win by a hair
 RIVALS = 10  # the best trials that get to challenge the standing winner
 SHRINKAGE = 3.0  # skill within about the root of this many standard errors is taken for chance

@@ -96,11 +96,11 @@ class Stacks:
         self, shares: Shares, tried: set[StackSpec], allowance: float
     ) -> list[tuple[dict[str, Any], StackSpec]]:
         """The untried stacks that are plain, or take at most `allowance` nominal seconds."""
-        found = []
+        found, fitted = [], {block.folds for block in self._catalog.done()}
         for folds in self.space["folds"]:
             for title, members in self._subsets(folds, shares).items():
                 # A count that no member has would only repeat the one below it.
-                repeats = max(members.values()) != folds and max(members.values()) in self.space["folds"]
+                repeats = folds not in members.values() and bool(fitted & set(self.space["folds"]))
                 for shape in () if repeats else self._shapes():
                     spec = StackSpec.of(members, **shape)
                     if spec not in tried and (shape == self.plain or self.seconds(spec) <= allowance):

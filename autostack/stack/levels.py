@@ -81,12 +81,13 @@ class Stacking:
         widths = [len(oof), *[len(MIDDLE_LEVEL)] * (spec.levels - 2)]
         middle = [
             (
-                [METAS[name].learner(width, False, data.task) for name in MIDDLE_LEVEL],
+                [METAS[name].learner(width, False, data.task, spec.edition) for name in MIDDLE_LEVEL],
                 data.splitter.plan(spec.folds, level),
             )
             for level, width in enumerate(widths[:-1], 1)
         ]
-        return cls(data, oof, middle, meta.learner(widths[-1], spec.passthrough, data.task), spec.passthrough)
+        final = meta.learner(widths[-1], spec.passthrough, data.task, spec.edition)
+        return cls(data, oof, middle, final, spec.passthrough)
 
     def _stand_on(self, data: Dataset, oof: Sequence[Array], passthrough: bool) -> None:
         self.data = replace(data, rows=meta_input(data.rows, oof, passthrough))

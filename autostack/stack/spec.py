@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from autostack.meta.editions import LATEST
+
 
 @dataclass(frozen=True)
 class StackSpec:
@@ -13,6 +15,7 @@ class StackSpec:
     meta: str = "pool"
     levels: int = 2
     fewer_folds: Any = ()  # (member, fold count) pairs, for the members that stand on fewer
+    edition: int = LATEST  # of the meta-learners' constants
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "models", tuple(sorted(self.models)))

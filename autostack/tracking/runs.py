@@ -101,6 +101,7 @@ class Runs:
         spec, facts = trial.spec, self.folder.facts
         used = {split_member(member)[0] for member in spec.models}
         params = spec.to_json() | {"models": ",".join(spec.models), "members": len(spec.models)}
+        params["fewer_folds"] = ",".join(f"{name}:{folds}" for name, folds in spec.fewer_folds)
         params |= {f"use_{learner}": learner in used for learner in facts["learners"]}
         params |= {"added": ",".join(trial.added)} | {
             _key(name): each for name, each in trial.params.items() if name not in params

@@ -81,6 +81,6 @@ def finalize_seconds(test: Table | None, tracker: Tracker | None, cores: int) ->
         if test:
             per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
             total += len(test.frame) * per_row + 0.03 * size
-        return total + (0.6 + max(0.9 + 0.02 * tracker.backlog, 0.02 * size) if tracker else 0)
+        return total + (0.4 + max(0.8 + 0.02 * tracker.backlog, 0.02 * size) if tracker else 0)
 
     return seconds

@@ -25,6 +25,7 @@ from autostack.learners.views import CROSSED, GENERATED, NARROW, NATIVE, ONE_HOT
 from autostack.storage import stored
 
 FEW_LEAVES = 5  # presets with no more are there for their small trees, and keep them on any table
+EMPTY_ROUNDS = 10
 _TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
 
 
@@ -115,7 +116,13 @@ def fit_lightgbm(training: TrainingData, rate: float, **params: Any) -> LightGBM
         predictions = seen[0].reshape(len(monitor.x), -1)
         return np.hstack([1 - predictions, predictions]) if training.task.width == 2 else predictions
 
-    for step in monitor.run(10, most_rounds(training), int(1 / rate), booster.update):
+    def grow() -> None:
+        # A round whose sample of rows and columns has no split adds no tree, and `at` counts a tree for each step.
+        for _ in range(EMPTY_ROUNDS):
+            if not booster.update():
+                break
+
+    for step in monitor.run(10, most_rounds(training), int(1 / rate), grow):
         monitor.record(step, held_out)
     return _stored(booster, training)
 
