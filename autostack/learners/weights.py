@@ -19,19 +19,23 @@ def _nonnegative_minimum(curvature: Array, slope: Array, free: int) -> Array:
 
 
 def fit_log_linear(
-    scores: Array, y: Array, weights: Array, penalty: float, bias_penalty: float = 5.0
+    scores: Array, y: Array, weights: Array, penalty: float, bias_penalty: float = 5.0, prior: Array | float = 0.0
 ) -> tuple[Array, Array]:
-    """Weights and class biases for softmax(sum of weight x scores + bias), by projected Newton steps."""
+    """Weights and class biases for softmax(sum of weight x scores + bias), by projected Newton steps.
+
+    The penalty draws the weights toward `prior`, and the biases toward zero.
+    """
     members, rows, classes = scores.shape
     if classes == 2:  # only the difference matters, which halves the work
         scores = scores[:, :, 1:] - scores[:, :, :1]
     free = scores.shape[2]
     flat, picked = scores.reshape(members, -1), np.arange(rows)
     penalties = np.concatenate([np.full(members, penalty), np.full(free, bias_penalty)])
+    centre = np.concatenate([np.zeros(members) + prior, np.zeros(free)])
 
     def evaluate(theta: Array) -> tuple[float, Array]:
         chances = softmax((theta[:members] @ flat).reshape(rows, free) + theta[members:])
-        return -weights @ np.log(chances[picked, y] + 1e-300) + 0.5 * penalties @ theta**2, chances
+        return -weights @ np.log(chances[picked, y] + 1e-300) + 0.5 * penalties @ (theta - centre) ** 2, chances
 
     theta = np.concatenate([np.full(members, 1 / members), np.zeros(free)])
     loss, chances = evaluate(theta)
@@ -39,7 +43,7 @@ def fit_log_linear(
         residuals = chances.copy()
         residuals[picked, y] -= 1
         residuals = residuals[:, -free:] * weights[:, None]
-        gradient = np.concatenate([flat @ residuals.ravel(), residuals.sum(axis=0)]) + penalties * theta
+        gradient = np.concatenate([flat @ residuals.ravel(), residuals.sum(axis=0)]) + penalties * (theta - centre)
         curvature = _curvature(scores, chances, weights) + np.diag(penalties)
         step = _nonnegative_minimum(curvature, curvature @ theta - gradient, free) - theta
         for size in 0.5 ** np.arange(12):

@@ -20,6 +20,7 @@ from autostack.storage import stored
 
 PASSTHROUGH = DENSE
 FLOOR = 0.0003  # keeps one member's confident miss from vetoing a class
+BINARY_BIAS_PENALTY = 5.0  # sharpening moves the share of a rare class, and the bias must follow
 USUAL_LOSS = 0.3  # the log loss that the floor and the penalty suit; both shrink on easier tables
 
 
@@ -64,11 +65,14 @@ def fit_pool(training: TrainingData, members: int, edition: Edition) -> Weighted
     row_weights = _steady_weights(training, values)
     floor = FLOOR
     if task.classifies:
-        ease = float(np.clip(task.errors(training.y, values).mean(axis=1).min() / USUAL_LOSS, edition.least_ease, 1))
+        losses = task.errors(training.y, values).mean(axis=1) + 1e-9
+        ease = float(np.clip(losses.min() / USUAL_LOSS, edition.least_ease, 1))
         floor *= ease
+        # Drawn toward zero, a member that is far ahead of the others would lose weight to them.
+        prior = np.exp((1 - losses / losses.min()) / edition.prior_reach) if edition.prior_reach else np.zeros(members)
+        penalties = edition.class_penalty * ease, edition.bias_penalty if task.width > 2 else BINARY_BIAS_PENALTY
         scores = np.log(values + floor, order="C")
-        penalties = [edition.class_penalty * ease, *[edition.bias_penalty] * (task.width > 2)]
-        weights, biases = fit_log_linear(scores, training.y, row_weights, *penalties)
+        weights, biases = fit_log_linear(scores, training.y, row_weights, *penalties, prior / (prior.sum() or 1))
     else:
         weights, biases = fit_least_error(
             values, training.y, row_weights, edition.value_penalty, task.loss != "squared"

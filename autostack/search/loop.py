@@ -17,7 +17,7 @@ from autostack.search.costs import Costs
 from autostack.search.evaluator import Evaluator
 from autostack.search.library import Library, has_skewed_target
 from autostack.search.planner import FOLD_COUNTS, Planner
-from autostack.search.proposer import Budget, Proposer
+from autostack.search.proposer import OPENING, Budget, Proposer
 from autostack.search.scheduler import Scheduler
 from autostack.search.stacks import Stacks
 from autostack.search.store import SearchFolder
@@ -166,10 +166,17 @@ class Search:
 
     def _start_fits(self) -> None:
         for proposal in self._queue:
-            on_trial = proposal.origin == "optuna" and proposal.reference is not None
-            stack = partial(self._evaluator.predictions, self._trials[proposal.reference or 0]) if on_trial else None
             for block in self._blocks_of(proposal) if proposal.number < self._total else ():
+                reference = self._reference(proposal) if self._must_add(proposal, block) else None
+                stack = partial(self._evaluator.predictions, reference) if reference else None
                 self._scheduler.start(block, self._left(), stack)
+
+    def _must_add(self, proposal: Proposal, block: Block) -> bool:
+        """Whether it may be pruned after a fold: a tuned member or, against the clock, a preset after the opening."""
+        if proposal.origin == "optuna":
+            return True
+        late = self._costs.timed and proposal.number >= OPENING and not self._catalog.learner(block.learner).own
+        return late and sum(other.learner == block.learner for other in self._catalog) == 1
 
     def _blocks_of(self, proposal: Proposal) -> list[Block]:
         return [self._catalog[position] for position in proposal.blocks]

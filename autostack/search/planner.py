@@ -17,7 +17,7 @@ from autostack.search.costs import Costs
 FOLD_COUNTS = (3, 5, 10)
 USUAL_FOLDS = 5
 FIRST_LEARNERS = ("lightgbm", "gaussian_process")  # good on nearly any table, so the first stack is already useful
-LARGEST_SHARE = 0.35  # of the time left, that one block may take while smaller ones are still promising
+LARGEST_SHARE = 0.25  # of the time left, that one block may take while smaller ones are still promising
 STRONG_GAIN = 0.1  # what makes a block promising; such blocks also go before tuning
 MOST_COPIES = 12
 COST_POWER = 0.6  # below one, since a dear learner is more often a different one
@@ -136,7 +136,9 @@ class Planner:
             if name in tried:
                 continue
             kin = [other for other in tried if tried[other].family == learner.family]
-            weight = sum(shares.get(other, 0.2) for other in kin)  # one that is not scored yet may have a fifth
+            weight = sum(
+                shares.get(other, 0.2 * self._usable(other)) for other in kin
+            )  # one that is not scored yet may have a fifth
             gain = learner.prior_gain * ((0.12 + 2 * weight) / len(kin) ** 0.7 if kin else 1)
             gain *= min(1, (learner.best_rows or learner.most_rows or math.inf) / self._costs.rows) ** 0.5
             if f"{name}_log" in self._presets or learner.log_target:

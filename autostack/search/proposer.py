@@ -1,8 +1,9 @@
 """What the next trial is: planned blocks, a member that the sampler tunes, or other choices above the members."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from autostack.crossfit.block import Block
@@ -20,10 +21,13 @@ OPENING = 6  # trials that bring the best presets
 PLANNED_EVERY = 4  # trials after those; the sampler has the rest
 RESTACK_SHARE = 0.04  # of the time spent on fits, for trials that bring no block
 BUNDLE_SHARE = 0.035  # of a timed search's core-seconds, for the blocks of one planned trial
+OPENING_SECONDS = 10.0  # of fitting, before a timed search spends any on other stacks
+EARLY_TUNING_SHARE = 0.06  # of the planned blocks' time, for tuning while some of those are still promising
 CORRECTION = {"meta": "lightgbm", "passthrough": True}  # the shape that most often beats the plain stack
 # A search by trials has no clock. These bound what it fits, in blocks of the table's typical cost.
 PLANNED_BLOCKS, PLANNED_BLOCKS_A_TRIAL, TUNED_BLOCKS_A_TRIAL = 12, 0.1, 0.16
 LEAST_TUNING_SECONDS = 0.4  # a trial, which is what a small table gets
+Step = Callable[[], Proposal | None]
 
 
 @dataclass(frozen=True)
@@ -58,21 +62,32 @@ class Proposer:
             if not any(trial.spec == spec and trial.state == "failed" for trial in trials):
                 return self.widest_again()
         self._offer = self._planner.best_offer(self._shares, budget.left)
-        planned_turn = self._number < OPENING or self._number % PLANNED_EVERY == 0
-        if self._costs.timed:
-            strong = self._offer is not None and self._offer.gain >= STRONG_GAIN
-            first = [self._planned_blocks] if self._number < OPENING else [self._planned_shape, self._sampled_stack]
-            steps = [
-                *first,
-                *[self._planned_blocks] * (strong or planned_turn),
-                self._tuned_member,
-                self._planned_blocks,
-            ]
-        elif planned_turn:
-            steps = [self._planned_shape, self._planned_blocks, self._tuned_member, self._sampled_stack]
-        else:
-            steps = [self._tuned_member, self._sampled_stack][:: -1 if self._number % PLANNED_EVERY == 1 else 1]
+        steps = self._timed_steps() if self._costs.timed else self._counted_steps()
         return next(filter(None, (step() for step in (*steps, self._anything))), None)
+
+    def _counted_steps(self) -> list[Step]:
+        """What to try for the next trial of a search by trials, in order."""
+        if self._number < OPENING or self._number % PLANNED_EVERY == 0:
+            return [self._planned_shape, self._planned_blocks, self._tuned_member, self._sampled_stack]
+        if self._number % PLANNED_EVERY == 1:
+            return [self._sampled_stack, self._tuned_member]
+        return [self._tuned_member, self._sampled_stack]
+
+    def _timed_steps(self) -> list[Step]:
+        """Promising blocks get most of the time. Once they have had some, the sampler gets every other trial."""
+        if self._number < OPENING or self._fitting_seconds() < OPENING_SECONDS:
+            return [self._planned_blocks, self._tuned_member]
+        origins = [each.origin for each in self._trials] + [each.origin for each in self._queued]
+        steps: list[Step] = [self._planned_shape, self._sampled_stack]
+        if origins.count("optuna") <= origins.count("plan"):
+            steps += [self._tuned_member] * (self._spent(tuned=True) < EARLY_TUNING_SHARE * self._spent(tuned=False))
+            steps += [partial(self._sampled_stack, allowance=0.0)]
+        strong = self._offer is not None and self._offer.gain >= STRONG_GAIN
+        steps += [self._planned_blocks] * (strong or self._number % PLANNED_EVERY == 0)
+        return [*steps, self._tuned_member, self._planned_blocks]
+
+    def _fitting_seconds(self) -> float:
+        return sum(block.costs["seconds"] for block in self._catalog.done())
 
     def widest_again(self, number: int | None = None) -> Proposal:
         """For blocks that arrived outside any finished trial."""
@@ -146,8 +161,7 @@ class Proposer:
         spent = sum(self._stacks.seconds(StackSpec(**each.spec)) for each in self._queued if each.spec)
         if self._costs.timed:
             spent += sum(trial.metrics["seconds"] + 0.05 for trial in earlier)
-            fitting = sum(block.costs["seconds"] for block in self._catalog.done())
-            return min(RESTACK_SHARE * fitting - spent, self._budget.left / 8)
+            return min(RESTACK_SHARE * self._fitting_seconds() - spent, self._budget.left / 8)
         fitting = self._spent(tuned=False) + self._spent(tuned=True)
         return (
             0.08 * self._number
@@ -176,9 +190,11 @@ class Proposer:
         return self._restack(shape) if shape else None
 
     def _sampled_stack(self, allowance: float | None = None) -> Proposal | None:
-        allowance = self._allowance() if allowance is None else allowance
-        if self._costs.timed and allowance <= 0:
-            return None
+        """With no allowance left, only a plain stack can be chosen."""
+        if allowance is None:
+            allowance = self._allowance()
+            if allowance <= 0 and self._costs.timed:
+                return None
         tried = self._tried()
         if not (candidates := self._stacks.candidates(self._shares, tried, allowance)):
             return None
