@@ -15,6 +15,10 @@ import psutil
 from contenders import prediction_speed
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
+import autostack
+from autostack.search.store import SearchFolder, find_search
+from autostack.workflow.exporting import export_search
+
 HERE = Path(__file__).parent
 AUTOSTACK = [sys.executable, "-m", "autostack"]
 
@@ -91,22 +95,20 @@ def run_autostack(files, table, seconds, folder, compact, sampler):
     run |= {"rows": shown["rows"], "trials": len(shown["trials"]), "sampled": sampled}
     run |= {"best": best, "estimate": shown["estimate"]} | _exported(files[1], table, folder, "model")
     if compact:
-        run["compact"] = _exported(files[1], table, folder, "compact", "--compact")
+        run["compact"] = _exported(files[1], table, folder, "compact")
     return run
 
 
-def _exported(test_file, table, folder, name, *options):
-    import autostack
-
-    export = measured([*AUTOSTACK, "export", "--out", name, *options], folder)
+def _exported(test_file, table, folder, name):
+    search = SearchFolder(find_search(None, folder / "mlruns"))
+    export_search(search, None, folder / name, compact=name == "compact", overwrite=False)
     model, rows, predictions = autostack.load(folder / name), pd.read_csv(test_file), folder / f"{name}.csv"
     predict = model.predict if table["task"] == "regression" else model.predict_proba
     pd.DataFrame(predict(test_file), columns=model.task.column_names()).to_csv(predictions, index=False)
     return {
         "loss": held_out_loss(predictions, test_file, table),
-        "export_s": export["wall_s"],
         "size_mb": sum(file.stat().st_size for file in (folder / name).rglob("*") if file.is_file()) / 1e6,
-        **prediction_speed(predict, rows[:2_000]),
+        **prediction_speed(predict, rows[:1_000]),
     }
 
 
