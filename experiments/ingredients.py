@@ -98,6 +98,8 @@ def main(*folders):
     results, fitted = zip(*Parallel(-1)(delayed(variants)(*table) for table in tables), strict=True)
     ratios = pd.DataFrame(results).agg([geometric_mean, "min", "max"]).T.map("{:.3f}".format)
     print(markdown(ratios.set_axis(["Error ratio", "Best table", "Worst table"], axis=1).reset_index(names="Stack")))
+    winners = {kept.name: each["The search's winner"] for (kept, _), each in zip(tables, results, strict=True)}
+    print("Winners over 2% behind their widest stack:", {name: each for name, each in winners.items() if each > 1.02})
     print(f"{len(tables)} tables. The median search fitted {np.median(fitted):.0%} of the presets.")
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from benchmark import AUTOSTACK, measured
 from synthetic import mixed_table
 
-from autostack.search.loop import LOOKAHEAD, blocks_before
-from autostack.search.store import SearchFolder
+from autostack.search.loop import LOOKAHEAD
+from autostack.search.store import SearchFolder, find_search
 
 STACK = ["--models", "lightgbm_shallow,linear", "--folds", 3, "--trials", 1]
 
@@ -26,7 +26,7 @@ def searched(frame, *options):
     with tempfile.TemporaryDirectory() as folder:
         frame.to_parquet(Path(folder, "table.parquet"))
         run = measured([*AUTOSTACK, "search", "table.parquet", "--target", "label", *options], Path(folder))
-        yield run, SearchFolder.find(None, Path(folder, "mlruns"))
+        yield run, SearchFolder(find_search(None, Path(folder, "mlruns")))
 
 
 def fit_seconds(search):
@@ -75,17 +75,19 @@ def cluster():
 
 
 def schedule_seconds(search, workers):
-    """Replay a search's measured fits and trials on more workers, with its rule for how far it may buy ahead."""
+    """Replay a search's measured fits and trials on more workers. The first folds of pruned members are left out."""
     free, arrivals, now = [0.0] * workers, [], 0.0
     blocks = [block for block in search.blocks if block.state == "done"]
     for trial in search.trials:
-        for block in blocks[len(arrivals) : blocks_before(trial.number) + LOOKAHEAD]:
-            ends = []
-            for _ in range(block.folds):
-                ends.append(max(free[0], now) + block.costs["seconds"] / block.folds)
-                heapq.heapreplace(free, ends[-1])
+        for queued in search.trials[len(arrivals) : trial.number + LOOKAHEAD]:
+            ends = [now]
+            while blocks and blocks[0].learner in queued.added:
+                block = blocks.pop(0)
+                for _ in range(block.folds):
+                    ends.append(max(free[0], now) + block.costs["seconds"] / block.folds)
+                    heapq.heapreplace(free, ends[-1])
             arrivals.append(max(ends))
-        now = max([now, *arrivals[: blocks_before(trial.number)]]) + trial.metrics["seconds"]
+        now = max(now, arrivals[trial.number]) + trial.metrics["seconds"]
     return now
 
 

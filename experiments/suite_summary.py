@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 NAMES = {
+    "autostack-random": "autostack, random sampler",
     "autogluon-best": "AutoGluon best_quality",
     "autogluon-v150": "AutoGluon best_quality_v150",
     "flaml": "FLAML",
@@ -24,10 +25,12 @@ def markdown(frame):
     return "\n".join(f"| {' | '.join(row)} |" for row in rows) + "\n"
 
 
-def with_ratios(path):
-    """The reference for a table is the lowest loss of any AutoGluon run on it."""
+def with_ratios(path, published=None):
+    """The reference for a table is AutoGluon's published error, or else the lowest loss of any AutoGluon run on it."""
     runs = pd.read_json(path, lines=True)
     reference = runs[runs.system.str.startswith("autogluon")].groupby("table").loss.min()
+    if published:
+        reference = pd.read_csv(published).query("method == 'AutoGluon 1.4 best 4h'").set_index("table").error
     limits = runs.seconds.map(lambda seconds: f", {seconds} s" if seconds else "")
     return runs.assign(ratio=runs.loss / runs.table.map(reference), name=runs.system.replace(NAMES) + limits)
 
@@ -92,11 +95,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--published", type=Path, help="TabArena's results, with the columns table, method and error")
     options = parser.parse_args()
-    runs = with_ratios(options.results)
+    runs = with_ratios(options.results, options.published)
     by_table = runs.pivot(index="table", columns="name", values="ratio").map("{:.3f}".format)
     print(markdown(overview(runs)), markdown(by_table.reset_index()), markdown(shipping(runs)), sep="\n")
-    plot(runs, options.plot or options.results.with_suffix(".png"))
+    if options.plot:
+        plot(runs[runs.system != "autostack-random"], options.plot)
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ from suite_summary import markdown
 from synthetic import mixed_table
 
 from autostack.report.probing import PREDICTED_ROWS
-from autostack.search.store import SearchFolder
+from autostack.search.catalog import blocks_in
+from autostack.search.store import SearchFolder, find_search
 from autostack.search.summary import chosen_trial
-from autostack.stack.spec import split_member
 from autostack.tracking.location import ENVIRONMENT
 from autostack.tracking.ui import answers, free_port, kill_with_children
 
@@ -74,14 +74,15 @@ class Bench:
 
     def learners(self, name):
         """The learners' own seconds, as the search recorded them, with the fits spread over the cores."""
-        search = SearchFolder.find(name, self.folder / "mlruns")
+        search = SearchFolder(find_search(name, self.folder / "mlruns"))
         winner = chosen_trial(search)
 
         def fitting(members=None):
-            learners = members and {split_member(member)[0] for member in members}
-            blocks = [
-                b for b in search.blocks if not members or (b.learner in learners and b.folds == winner.spec.folds)
-            ]
+            blocks = (
+                blocks_in(search.blocks, {name: winner.spec.members[name] for name in members})
+                if members
+                else search.blocks
+            )
             return sum(block.costs.get("seconds", 0) for block in blocks) / CORES
 
         return {

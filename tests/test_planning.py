@@ -136,6 +136,14 @@ def test_the_widest_stack_wins_unless_clearly_beaten(rival, rough, wins):
     assert Selector(False, rough).winner([scored(0, 0, widest=True), rival]).number == wins
 
 
+def test_a_tuned_member_joins_the_widest_stack_only_by_a_clear_gain():
+    X, y = numbers()
+    trials = classifier(trials=20, models=["lightgbm"]).fit(X, y > 0).summary_["trials"]
+    tuned = [trial for trial in trials if "family" in trial["params"] and trial["state"] == "complete"]
+    unclear = {trial["added"][0]: trial["number"] for trial in tuned if trial["metrics"]["lead"] <= 2}
+    assert unclear and all(name not in trial["models"] for name in unclear for trial in trials[unclear[name] + 1 :])
+
+
 def test_the_interval_narrows_with_the_test_set_and_chance_skill_is_discounted():
     trial, selector = scored(0, 0, widest=True), Selector(False, False)
     widths = [

@@ -51,6 +51,22 @@ def test_a_timed_search_leaves_no_trial_running_and_a_torn_journal_is_mended():
     assert_agrees(stored_study(".", "train-churn"), shown()["trials"])
 
 
+def test_a_tuned_member_never_takes_the_name_of_one_left_by_an_earlier_run():
+    X, y = numbers(100)
+    options = {"models": ["svm"], "metas": "pool", "levels": 2, "tracking": True, "name": "twice"}
+    tuned = regressor(trials=12, **options).fit(X, y).summary_["tuned"]
+    # As when the clock ends a search whose later trials have finished blocks, and no record yet.
+    folder = Path("mlruns/searches/twice")
+    kept = (folder / "trials.jsonl").read_text().splitlines(keepends=True)[:2]
+    (folder / "trials.jsonl").write_text("".join(kept))
+    plan = json.loads((folder / "blocks.json").read_text())
+    plan = plan | {"proposals": [], "blocks": [block for block in plan["blocks"] if block["state"] != "pending"]}
+    (folder / "blocks.json").write_text(json.dumps(plan))
+    later = regressor(trials=13, sampler="random", **options).fit(X, y).summary_["tuned"]
+    earlier = {block["learner"]: tuned[block["learner"]] for block in plan["blocks"] if block["settings"]}
+    assert len(later) > len(earlier) > 0 and {name: later[name] for name in earlier} == earlier
+
+
 def test_a_tuned_members_settings_reach_mlflow_the_export_and_refit(searched):
     shutil.copytree(searched, ".", dirs_exist_ok=True)
     summary = shown()
@@ -58,10 +74,13 @@ def test_a_tuned_members_settings_reach_mlflow_the_export_and_refit(searched):
     (name,) = trial["added"]
     settings = summary["tuned"][name]
     assert name.startswith(settings["family"]) and name.endswith(f"_t{trial['number']}")
-    logged = trial_runs(".")[1][trial["number"]].data.params
+    logged = trial_runs(searched)[1][trial["number"]].data.params
     assert {key: logged[f"{settings['family']}.{key}"] for key in settings["params"]} == {
         key: str(value) for key, value in settings["params"].items()
     }
+    client, runs = trial_runs(searched)
+    spec = Path(client.download_artifacts(runs[trial["number"]].info.run_id, "spec.json", "."))
+    assert json.loads(spec.read_text())["tuned"][name] == settings
     run("export", "--trial", trial["number"], "--out", "tuned")
     assert json.loads(Path("tuned/recipe.json").read_text())["tuned"][name] == settings
     run("refit", "tuned", "train.csv", "--out", "again")

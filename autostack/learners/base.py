@@ -79,7 +79,7 @@ class Learner:
     cost: Callable[[Shape], float] = lambda shape: 1e-4 * shape.rows  # nominal seconds for one fit
     prior_gain: float = 1.0  # its likely worth to a stack, before any result is in
     most_rows: int | None = None  # it trains on a sample past this
-    best_rows: int | None = None  # its prior_gain fades past this, as it does past `most_rows`
+    best_rows: int | None = None  # `prior_gain` fades past this, as it does past `most_rows`
     least_columns: int = 0  # on fewer numeric columns it is used only when named
     most_columns: int | None = None  # and on more columns
     least_categories: int = 0  # and on fewer category columns

@@ -182,8 +182,9 @@ class Search:
         return [self._catalog[position] for position in proposal.blocks]
 
     def _conclude(self) -> None:
-        """Time is up: stack what has arrived."""
-        arrived = [block for block in self._catalog if block.state == "pending" and self._scheduler.settled(block)]
+        """Time is up: stack the planned blocks that have arrived."""
+        queued = [block for each in self._queue if each.origin == "plan" for block in self._blocks_of(each)]
+        arrived = list(filter(self._scheduler.settled, queued))
         for block in arrived:
             self._scheduler.collect(block)
         self._runner.stop()
@@ -208,6 +209,7 @@ class Search:
         if trial.score is not None and (before := widest_trial(self._trials) if blocks else self._reference(proposal)):
             trial.metrics["gain_to_stack"] = self._selector.loss(before) - self._selector.loss(trial)
             trial.metrics["lead"] = float(np.clip(self._selector.lead(trial, before), -99, 99))
+        trial.tuned = self._catalog.settings(trial.added)
         trial.metrics["elapsed"] = self._earlier + time.monotonic() - self._started
         winner = self._selector.winner([*self._trials, trial])
         trial.winner = winner.number if winner else None
@@ -240,7 +242,7 @@ class Search:
         if trial.metrics["latency_ms"] > (most := self._settings.max_latency_ms or math.inf):
             trial = new(self._stacks.within_latency(shares, most))
             predictions = self._evaluator.evaluate(trial, timeout)
-        if predictions is not None:
+        if predictions is not None and (proposal.origin == "plan" or self._selector.admits(trial, before)):
             trial.shares = shares
             self._evaluator.remember(trial, predictions)
         return trial, predictions

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from autostack.crossfit.block import Block
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
 from autostack.search.planner import STRONG_GAIN, Offer, Planner
@@ -27,18 +26,22 @@ CORRECTION = {"meta": "lightgbm", "passthrough": True}  # the shape that most of
 # A search by trials has no clock. These bound what it fits, in blocks of the table's typical cost.
 PLANNED_BLOCKS, PLANNED_BLOCKS_A_TRIAL, TUNED_BLOCKS_A_TRIAL = 12, 0.1, 0.16
 LEAST_TUNING_SECONDS = 0.4  # a trial, which is what a small table gets
+RESTACK_SECONDS = 0.08  # a trial, so that a small table still tries every meta-learner
+LOGGING_SECONDS = 0.05  # that MLflow takes for a run
 Step = Callable[[], Proposal | None]
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Core-seconds: of the whole run, and those not yet promised to a fit. Both are infinite without a time limit."""
+    """Core-seconds: of the whole run, and those that no queued fit needs. Both are infinite without a time limit."""
 
     total: float = math.inf
     left: float = math.inf
 
 
 class Proposer:
+    """Each public method first notes the state of the search, which the steps then read."""
+
     def __init__(
         self,
         study: Study,
@@ -101,10 +104,8 @@ class Proposer:
         shape = self._selector.promising_shape(trials, self._stacks.plain)
         return self._restack(shape) if shape else None
 
-    def _enqueued(
-        self, params: Mapping[str, Any], blocks: Sequence[Block] = (), spec: StackSpec | None = None
-    ) -> Proposal:
-        return self._proposal("plan", self._study.ask(params).params, self._catalog.add(list(blocks)), spec)
+    def _enqueued(self, params: Mapping[str, Any], spec: StackSpec | None = None) -> Proposal:
+        return self._proposal("plan", self._study.ask(params).params, [], spec)
 
     def _proposal(
         self, origin: str, params: Mapping[str, Any], blocks: list[int], spec: StackSpec | None = None
@@ -160,15 +161,11 @@ class Proposer:
         earlier = [trial for trial in self._trials if not trial.added]
         spent = sum(self._stacks.seconds(StackSpec(**each.spec)) for each in self._queued if each.spec)
         if self._costs.timed:
-            spent += sum(trial.metrics["seconds"] + 0.05 for trial in earlier)
+            spent += sum(trial.metrics["seconds"] + LOGGING_SECONDS for trial in earlier)
             return min(RESTACK_SHARE * self._fitting_seconds() - spent, self._budget.left / 8)
         fitting = self._spent(tuned=False) + self._spent(tuned=True)
-        return (
-            0.08 * self._number
-            + 2 * RESTACK_SHARE * fitting
-            - spent
-            - sum(self._stacks.seconds(each.spec) for each in earlier)
-        )
+        spent += sum(self._stacks.seconds(trial.spec) for trial in earlier)
+        return RESTACK_SECONDS * self._number + 2 * RESTACK_SHARE * fitting - spent
 
     def _restack(self, shape: Mapping[str, Any], allowance: float = math.inf) -> Proposal | None:
         params = self._widest_params() | {"members": "weighted", **shape}

@@ -79,6 +79,10 @@ class Selector:
         smooth = _errors_ahead(standing.loss - rival.loss, ours[2], theirs[2]) if len(ours) == len(theirs) == 3 else 0
         return min(2 * lead, smooth)  # the two agree by chance so rarely that the rough one need be only half as clear
 
+    def admits(self, trial: Trial, before: Trial | None) -> bool:
+        """Whether a tuned member stays. Of many, some always help these rows by chance, and would harm new ones."""
+        return before is None or self.lead(trial, before) > CLEAR_WIN
+
     def winner(self, trials: Sequence[Trial]) -> Trial | None:
         """The widest stack, unless another clearly beats it."""
         if not (standing := self.standing(trials)):

@@ -42,8 +42,10 @@ class Stacks:
         return self._costs.of_trial(spec, self._metas[spec.meta])
 
     def widest(self, shares: Shares, added: Sequence[str]) -> StackSpec | None:
-        """Every member under the default meta-learner. Past MOST_MEMBERS, the lightest make room for those added."""
+        """The presets, and the tuned members that were kept. Past MOST_MEMBERS, the lightest make room for new ones."""
         members = self._catalog.members()
+        rejected = self._catalog.settings(members).keys() - {*shares, *added}
+        members = {name: folds for name, folds in members.items() if split_member(name)[0] not in rejected}
 
         def claim(member: str) -> float:
             learner = split_member(member)[0]

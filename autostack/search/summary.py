@@ -6,6 +6,7 @@ from autostack.errors import InputError, option
 from autostack.search.selection import Selector
 from autostack.search.store import SearchFolder
 from autostack.search.trial import Trial
+from autostack.stack.spec import split_member
 
 
 def selector_of(folder: SearchFolder) -> Selector:
@@ -48,7 +49,9 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
     summary = {"name": folder.name, **{key: facts.get(key) for key in shared}}
     summary["validation_reason"] = facts.get("validation_reason")
     summary |= dict.fromkeys(("estimate", "best", "best_single", "plain_average", "stacking_helped"))
-    scored = [block for block in folder.blocks if block.score is not None]
+    # The luckiest of many tuned members would flatter the single learner, so only those that were kept count.
+    kept = {split_member(name)[0] for name in winner.spec.models} if winner else set()
+    scored = [each for each in folder.blocks if each.score is not None and (not each.settings or each.learner in kept)]
     if winner and scored:
         single = min(scored, key=selector.loss)
         estimate = _estimate(folder, winner)

@@ -33,6 +33,7 @@ class Trial:
     winner: int | None = None  # the number of the search's winner once this trial was in
     params: dict[str, Any] = field(default_factory=dict)
     added: list[str] = field(default_factory=list)  # the learners whose blocks it brought
+    tuned: dict[str, Any] = field(default_factory=dict)  # the settings of those that are tuned
     shares: dict[str, float] = field(default_factory=dict)  # if it scored the widest stack, each learner's weight there
 
     @classmethod

@@ -12,7 +12,8 @@ from autostack.search.planner import Planner
 from autostack.search.study import Observation, Study
 from autostack.search.trial import Trial
 
-REMEMBERED = 60  # of the latest members without weight; the sampler's time grows with what it is shown
+REMEMBERED = 60  # of the latest members, beside the best earlier ones; the sampler's time grows with what it is shown
+COST_POWER = 0.3  # a member ten times as dear must have twice the weight to count as much
 MOST_FAILURES = 3  # of a family's tuned members, before the family is left alone
 
 
@@ -60,26 +61,26 @@ class Tuner:
             settings["log_target"] = study.suggest(asked, "log_target")
         settings["params"] = {name: study.suggest(asked, f"{family}.{name}") for name in space.ranges}
         words = [family, settings.get("encoding"), "log" * settings.get("log_target", False), f"t{asked.number}"]
-        block = Block("_".join(filter(None, words)), self._planner.folds_for(space.base), settings=settings)
-        return asked.params, block
+        name = "_".join(filter(None, words))
+        while any(block.learner == name for block in self._catalog):  # from a trial that the clock ended unscored
+            name += "b"
+        return asked.params, Block(name, self._planner.folds_for(space.base), settings=settings)
 
     def _seconds(self, learner: Learner) -> float:
         return self._costs.predicted(learner, self._planner.folds_for(learner))
 
     def _history(self, trials: list[Trial], shares: Mapping[str, float]) -> list[Observation]:
-        """What each member so far gives the stack: its weight there, less for a dear one. Presets count too."""
-        known = {trial.added[0]: trial.params for trial in trials if "family" in trial.params}
-        useful, idle = list[Observation](), list[Observation]()
-        for name in dict.fromkeys(name for trial in trials for name in trial.added):
-            learner = self._catalog.learner(name)
-            if learner.family not in self._spaces:
-                continue
-            params = known.get(name) or self._preset_params(learner)
-            if shares.get(name):
-                useful.append((params, shares[name] / self._seconds(learner) ** 0.3))
-            else:  # one that at least passed its first fold ranks above one that was pruned
-                idle.append((params, 0.0 if name in shares else -1.0))
-        return useful + idle[-REMEMBERED:]
+        """What each member gives the stack: its weight now or in its own trial, less for a dear one."""
+        first_trials = {name: trial for trial in reversed(trials) for name in trial.added}
+        history: list[Observation] = []
+        for name, trial in reversed(first_trials.items()):
+            if (learner := self._catalog.learner(name)).family in self._spaces:
+                params = trial.params if "family" in trial.params else self._preset_params(learner)
+                weight = shares.get(name, trial.weights.get(name, 0.0))
+                pruned = name not in trial.members
+                history.append((params, -1.0 if pruned else weight / self._seconds(learner) ** COST_POWER))
+        best = sorted(history[:-REMEMBERED], key=lambda observation: -observation[1])[: REMEMBERED // 3]
+        return best + history[-REMEMBERED:]
 
     def _preset_params(self, learner: Learner) -> dict[str, Any]:
         family, encodings = learner.family, self._spaces[learner.family].encodings

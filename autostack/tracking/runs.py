@@ -120,17 +120,7 @@ class Runs:
                     self._retire_oof(trial)
 
     def _tuned(self, learners: set[str]) -> dict[str, dict[str, Any]]:
-        """The parameters of the trials that brought these members."""
-        bringing = [trial for trial in self.folder.trials if "family" in trial.params and trial.added[0] in learners]
-        own = ("family", "log_target")
-        return {
-            trial.added[0]: {
-                name.partition(".")[2] or name: each
-                for name, each in trial.params.items()
-                if "." in name or name in own
-            }
-            for trial in bringing
-        }
+        return {name: each for trial in self.folder.trials for name, each in trial.tuned.items() if name in learners}
 
     def _write_oof(self, predictions: np.ndarray, path: Path) -> None:
         import pyarrow.parquet

@@ -77,7 +77,7 @@ def finalize_seconds(test: Table | None, tracker: Tracker | None, cores: int) ->
 
     def seconds(winner: Trial) -> float:
         size = winner.metrics["size_mb"]
-        total = 0.1 + 0.02 * size
+        total = 0.1 + 0.02 * size + 0.003 * winner.metrics["fold_models"]
         if test:
             per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
             total += len(test.frame) * per_row + 0.03 * size
