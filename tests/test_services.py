@@ -51,7 +51,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(searched, tmp_path
         assert search.wait(200) == 0
     local = shown(cwd=searched)["trials"][:12]
     assert [(trial["models"], trial["score"]) for trial in shown()["trials"]] == [
-        (trial["models"], pytest.approx(trial["score"], rel=1e-6)) for trial in local
+        (trial["models"], trial["score"] and pytest.approx(trial["score"], rel=1e-6)) for trial in local
     ]
 
 
