@@ -15,6 +15,7 @@ from typing import Any
 from autostack.errors import InputError, cause, option, unknown
 
 DEFAULT_TRIALS = 50
+RESAMPLES = 200  # bootstrap samples, whose scores are stored with each trial
 TASKS = ("binary", "multiclass", "classification", "regression")
 COLUMN_TYPES = ("number", "category", "boolean", "date", "date-dmy", "date-mdy", "date-ymd", "text", "identifier")
 VALIDATIONS = ("auto", "random")

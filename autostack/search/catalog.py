@@ -37,9 +37,6 @@ class MemberCatalog:
     def __iter__(self) -> Iterator[Block]:
         return iter(self._blocks)
 
-    def __len__(self) -> int:
-        return len(self._blocks)
-
     def __getitem__(self, position: int) -> Block:
         return self._blocks[position]
 

@@ -208,7 +208,7 @@ class Proposer:
         spec = next(self._stacks.remaining(self._tried()), None)
         if spec is None or self._stacks.seconds(spec) > allowance:
             return None
-        return self._enqueued(spec.shape | {"folds": spec.folds}, spec=spec)
+        return self._enqueued(spec.choices, spec=spec)
 
     def exhausted(self) -> bool:
         return next(self._stacks.remaining(self._tried()), None) is None

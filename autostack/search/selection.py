@@ -9,8 +9,8 @@ import numpy as np
 
 from autostack.crossfit.block import Block
 from autostack.search.trial import Trial, widest_trial
+from autostack.settings import RESAMPLES
 
-RESAMPLES = 200  # bootstrap samples behind each trial's scores
 CLEAR_WIN = 2.0  # standard errors of the paired difference
 SUBSET_WIN = 5.0  # for a stack that leaves out members with weight, since they were picked on the rows that score it
 LEAST_ERROR = 0.08  # of the score's own standard error; near twins must not win by a hair

@@ -125,7 +125,7 @@ class Stacks:
         asked, specs = study.ask({}, history[-REMEMBERED:]), list(specs)
         for name in self.space:
             allowed = list(dict.fromkeys(params[name] for params, _ in candidates))
-            seen = {(spec.shape | {"folds": spec.folds}).get(name) for spec in specs}
+            seen = {spec.choices.get(name) for spec in specs}
             value = study.suggest(asked, name, [each for each in allowed if each not in seen] or allowed)
             candidates = [(params, spec) for params, spec in candidates if params[name] == value]
         return candidates[0]

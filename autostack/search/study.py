@@ -131,7 +131,7 @@ class Study:
             )
         self._study.set_user_attr("metric", self._folder.facts["metric"])
         for trial in self._folder.trials:
-            params = trial.params or trial.spec.shape | {"folds": trial.spec.folds}
+            params = trial.params or trial.spec.choices
             self._study.add_trial(
                 self._frozen(params, trial.score, state=STATES[trial.state], user_attrs=_notes(trial))
             )

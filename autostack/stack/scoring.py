@@ -8,9 +8,9 @@ from autostack.data.dataset import Dataset
 from autostack.data.folds import fold_numbers
 from autostack.data.metrics import METRICS, Metric
 from autostack.learners.arrays import Array
+from autostack.settings import RESAMPLES
 from autostack.stack.decision import Decision, tune_decision
 
-RESAMPLES = 200  # stored with each trial
 RESAMPLED_ROWS = 10_000
 SECONDARY = {True: ("log_loss", "accuracy", "roc_auc"), False: ("rmse", "mae", "r2")}
 

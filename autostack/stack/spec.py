@@ -38,6 +38,11 @@ class StackSpec:
         """All but the members."""
         return {"meta": self.meta, "passthrough": self.passthrough, "levels": self.levels}
 
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The shape and the fold count, as a study's parameters."""
+        return self.shape | {"folds": self.folds}
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"models": list(self.models), "fewer_folds": dict(self.fewer_folds)}
 

@@ -150,7 +150,6 @@ class Project:
             "dropped": problem.schema.dropped,
             "leaks": problem.leaks,
             "learners": [*self.learners, *self.external],
-            "families": sorted({learner.family for learner in self.learners.values()}),
             "trials_with_oof": int(OOF_FILES_BYTES // (8 * len(data.y) * (data.task.width + 1))),
         }
         return SearchFolder.create(path, facts)

@@ -44,7 +44,7 @@ def study_journal(folder: SearchFolder) -> Path:
     if not (journal := folder.path / STUDY).exists():
         from autostack.search.study import Study
 
-        choices = [trial.spec.shape | {"folds": trial.spec.folds} for trial in folder.trials]
+        choices = [trial.spec.choices for trial in folder.trials]
         space = {name: sorted({each[name] for each in choices}) for name in (choices[0] if choices else ())}
         Study(folder, space, None, 0)
     return journal

@@ -16,6 +16,7 @@ from autostack.learners.weights import fit_log_linear
 from autostack.storage import stored
 
 CELL_ROWS = 1_500  # a table of up to twice as many is solved exactly
+MOST_ROWS = 40_000
 MOST_ROTATED = 100  # columns; a rotation has their square in parameters
 
 
@@ -117,12 +118,12 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, **params: Any) 
     terms, cell_rows = params.get("terms", 1), params.get("cell_rows", CELL_ROWS)
 
     def cost(shape: Shape) -> float:
-        rows = min(shape.rows + shape.held, 40_000)
+        rows = min(shape.rows + shape.held, MOST_ROWS)
         size, cells = (rows, 1.0) if rows <= 2 * cell_rows else (cell_rows, 2 * rows / cell_rows)
         solving = cells * size**2 * (1e-11 * size + 4e-9 * (terms + 1))
         return (params.get("steps", 40) * (1.2e-3 + 6e-4 * terms) + solving) * (1 + shape.columns / 300)
 
-    return Learner(name, "gaussian_process", fit_process, view, params, cost, prior_gain, 40_000, leave_one_out=True)
+    return Learner(name, "gaussian_process", fit_process, view, params, cost, prior_gain, MOST_ROWS, leave_one_out=True)
 
 
 def _sum(name: str, prior_gain: float, cell_rows: int = 2_800, **params: Any) -> Learner:
