@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
-from contenders import prediction_speed
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from contenders import QUANTILES, prediction_speed
+from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score, root_mean_squared_error
 
 import autostack
 from autostack.search.store import SearchFolder, find_search
@@ -66,6 +66,11 @@ def held_out_loss(predictions, test_file, table):
     return log_loss(truth, chances.div(chances.sum(axis=1), axis=0), labels=labels)
 
 
+def pinball_loss(truth, quantiles):
+    losses = [mean_pinball_loss(truth, each, alpha=level) for level, each in zip(QUANTILES, quantiles.T, strict=True)]
+    return sum(losses) / len(losses)
+
+
 def run_peer(system, python, files, table, seconds, folder):
     command = [
         python,
@@ -80,6 +85,9 @@ def run_peer(system, python, files, table, seconds, folder):
     run = measured(command, folder)
     figures = json.loads((folder / "figures.json").read_text())
     run["wall_s"] = figures.pop("fitted_at") - run["started_at"]
+    if system == "autogluon-quantiles":
+        predicted = pd.read_csv(folder / "predictions.csv").filter(like=f"{table['target']}_q").to_numpy()
+        figures["pinball"] = pinball_loss(pd.read_csv(files[1])[table["target"]], predicted)
     return {**run, **figures, "loss": held_out_loss(folder / "predictions.csv", files[1], table)}
 
 

@@ -10,14 +10,22 @@ import sys
 import time
 from pathlib import Path
 
-AUTOGLUON_PRESETS = {"autogluon-best": "best_quality", "autogluon-v150": "best_quality_v150"}
+AUTOGLUON_PRESETS = {
+    "autogluon-best": "best_quality",
+    "autogluon-v150": "best_quality_v150",
+    "autogluon-quantiles": "best_quality",
+}
+QUANTILES = [0.1, 0.5, 0.9]
 
 
 def fit_autogluon(system, train, target, task, seconds, out):
     from autogluon.tabular import TabularPredictor
 
     metric = "root_mean_squared_error" if task == "regression" else "log_loss"
-    predictor = TabularPredictor(target, problem_type=task, eval_metric=metric, path=out / "model")
+    problem = {"problem_type": task, "eval_metric": metric}
+    if system == "autogluon-quantiles":
+        problem = {"problem_type": "quantile", "quantile_levels": QUANTILES}
+    predictor = TabularPredictor(target, path=out / "model", **problem)
     # Sequential folds and no stacking probe: on two cores both favour AutoGluon.
     predictor.fit(
         train,
@@ -96,7 +104,10 @@ def main(system, train_file, test_file, target, task, seconds, out):
     size = prepare()
     rows = pd.read_csv(test_file).drop(columns=target)
     predicted = predict(rows)
-    predicted = predicted.to_frame(target) if task == "regression" else predicted.add_prefix("proba_")
+    if system == "autogluon-quantiles":
+        predicted = predicted.add_prefix(f"{target}_q").assign(**{target: predicted[0.5]})
+    else:
+        predicted = predicted.to_frame(target) if task == "regression" else predicted.add_prefix("proba_")
     predicted.to_csv(out / "predictions.csv", index=False)
     figures = {"fitted_at": fitted_at, "size_mb": size / 1e6, **prediction_speed(predict, rows)}
     (out / "figures.json").write_text(json.dumps(figures))
