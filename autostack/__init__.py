@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from autostack.estimators.fixed import StackClassifier, StackRegressor
     from autostack.export.folder import load
     from autostack.report.regions import plot_decision_regions
+    from autostack.workflow.evaluating import evaluate
 
 __all__ = [
     "AutoStackClassifier",
@@ -20,6 +21,7 @@ __all__ = [
     "StackClassifier",
     "StackRegressor",
     "__version__",
+    "evaluate",
     "load",
     "out_of_fold",
     "plot_decision_regions",
@@ -33,6 +35,7 @@ _HOMES = {
     "StackRegressor": "estimators.fixed",
     "out_of_fold": "estimators.crossfit",
     "plot_decision_regions": "report.regions",
+    "evaluate": "workflow.evaluating",
     "load": "export.folder",
     "InputError": "errors",
 }

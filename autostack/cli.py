@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 STARTED = time.monotonic() - time.process_time()  # so far the process has done nothing but compute
 PATH = click.Path(path_type=Path)
 _KINDS: dict[str, dict[str, Any]] = {"trial": {"type": int}, "features": {"nargs": 2}, "test": {"type": PATH}}
+_KINDS |= {"explain": {"type": int}, "onnx": {"type": PATH}}
 _KINDS |= {setting.name: {"multiple": True} for setting in fields(Settings) if setting.metadata["many"]}
 
 search_option = click.option("--name", metavar="NAME", help="The search. [default: the latest]")
@@ -173,7 +174,7 @@ def report(name: str | None, out: Path | None, features: tuple[str, str] | None)
     folder = _folder(name)
     out = out or Path(f"{folder.name}.html")
     write_full_report(folder, out, list(features or ()))
-    attach_report(folder, out)
+    attach_report(folder, out, list(features or ()))
     click.echo(f"Wrote {out}")
 
 
@@ -181,8 +182,7 @@ def report(name: str | None, out: Path | None, features: tuple[str, str] | None)
 @search_option
 @options("trial")
 @click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write.")
-@options("compact", "register", "overwrite")
-@options("tracking_uri")
+@options("compact", "cost", "min_recall", "min_precision", "threshold", "register", "overwrite", "tracking_uri")
 def export(
     name: str | None,
     trial: int | None,
@@ -191,13 +191,23 @@ def export(
     register: str | None,
     overwrite: bool,
     tracking_uri: str | None,
+    **rule: Any,
 ) -> None:
     """Write a stack as an MLflow model folder."""
+    from autostack.report.wording import threshold_line
+    from autostack.stack.threshold import ThresholdRule
     from autostack.workflow.exporting import export_search
+    from autostack.workflow.guard import check_export_folder
+    from autostack.workflow.packaging import write_export
 
     folder = _folder(name)
-    chosen, stack = export_search(folder, trial, out, compact, overwrite)
-    click.echo(f"Exported trial {chosen.number} of {folder.name!r}, with {len(stack.weights())} member(s), to {out}")
+    check_export_folder(out, overwrite)
+    packaged = export_search(folder, trial, compact, ThresholdRule(**rule))
+    stack, number = packaged.stack, packaged.scores["trial"]
+    write_export(packaged, out)
+    click.echo(f"Exported trial {number} of {folder.name!r}, with {len(stack.weights())} member(s), to {out}")
+    if stack.decision.expected:
+        click.echo(threshold_line(stack))
     if stack.external:
         log.warning(f"This export needs predictions made elsewhere: predict with --external {stack.external[0]}=FILE.")
     if register:
@@ -213,14 +223,36 @@ def export(
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="A .csv, .tsv or .parquet file.")
-@options("proba", "external", "sep", "trust")
+@options("proba", "interval", "quantiles", "explain", "threshold", "external", "sep", "trust")
 def predict(
-    folder: Path, data: Path, out: Path, proba: bool, external: dict[str, str], sep: str | None, trust: bool
+    folder: Path, data: Path, out: Path, external: dict[str, str], sep: str | None, trust: bool, **asked: Any
 ) -> None:
     """Predict the rows of DATA with an export."""
+    from autostack.stack.request import Request
     from autostack.workflow.predicting import predict_file
 
-    click.echo(f"Wrote {predict_file(folder, data, out, proba, external, trust, sep):,} predictions to {out}")
+    click.echo(
+        f"Wrote {predict_file(folder, data, out, Request(**asked), external, trust, sep):,} predictions to {out}"
+    )
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.argument("data", type=PATH)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--out", type=PATH, metavar="FILE.html", help="Also write the result as a page.")
+@options("log", "tracking_uri", "external", "sep", "trust")
+def evaluate(folder: Path, data: Path, as_json: bool, **settings: Any) -> None:
+    """Score an export on new rows, and name the columns that have moved."""
+    from autostack.report.terminal import plain
+    from autostack.report.wording import evaluation_lines
+    from autostack.workflow.evaluating import evaluate as evaluate_export
+
+    result = evaluate_export(folder, data, **settings)
+    if as_json:
+        click.echo(json.dumps(result, indent=1))
+    else:
+        _console(stderr=False).print(plain("\n".join(evaluation_lines(result))), soft_wrap=True)
 
 
 @commands.command()
@@ -236,7 +268,9 @@ def refit(
     from autostack.workflow.exporting import refit as refit_export
 
     trial = refit_export(folder, data, out, external, overwrite, trust, sep)
-    click.echo(f"Refitted {trial.spec.describe()} to {out}; cross-validated score {number(trial.score)}")
+    click.echo(
+        f"Refitted {trial.spec.describe(len(trial.weights))} to {out}; cross-validated score {number(trial.score)}"
+    )
 
 
 @commands.command()

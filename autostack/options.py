@@ -30,8 +30,8 @@ OPTIONS = {
     "metric": Option(
         "METRIC",
         "str, callable or scorer",
-        "What to optimise: log_loss, roc_auc, accuracy, f1, rmse, mae and others, the name of a scikit-learn scorer, "
-        "or a function of your own (module:function).",
+        "What to optimise: log_loss, roc_auc, accuracy, f1, rmse, mae, poisson_deviance and others, the name of a "
+        "scikit-learn scorer, or a function of your own (module:function).",
         "log_loss or rmse",
     ),
     "positive": Option("LABEL", "label", "The positive one of two classes.", "1, true or yes; else the rare class"),
@@ -51,8 +51,17 @@ OPTIONS = {
     ),
     "group": Option("COL", "str", "Keep the rows that share a value of this column in one fold."),
     "order_by": Option("COL", "str", "Validate forward in time along this column."),
+    "gap": Option(
+        "SPAN",
+        "str or float",
+        "Time to leave between training and held-out rows: 7d, 2w or 12h, or a number if the time is one.",
+    ),
     "fold_column": Option("COL", "str", "Take each row's fold from this column."),
     "weight": Option("COL", "str", "The column that holds the sample weights."),
+    "exposure": Option("COL", "str", "The time or volume that each row's count or amount is in proportion to."),
+    "monotone": Option(
+        "COL=up|down", "dict", "The prediction, or the positive class's probability, only moves this way with COL."
+    ),
     "test": Option("FILE", _TABLE, "New rows to predict with the winner, and to score if they have the target."),
     "models": Option(
         "A,B",
@@ -93,10 +102,20 @@ OPTIONS = {
     "features": Option("COL COL", "pair of str", "The two axes of the decision regions.", "the two leading columns"),
     "trust": Option("", "bool", "Load your own estimators' code from the export. A stranger's could do anything."),
     "proba": Option("", "bool", "Add a column of probabilities for each class."),
+    "interval": Option("P", "float", "Add a range, or for classes a set, that holds the truth this often."),
+    "quantiles": Option("0.1,0.5,0.9", "list of float", "The quantiles to predict."),
+    "explain": Option("K", "int", "Add the K columns that move each prediction most, and by how much."),
+    "threshold": Option("T", "float", "Predict the positive class where its probability is above this."),
+    "cost": Option("fp=1,fn=10", "dict or str", "Choose the threshold at which mistakes cost least."),
+    "min_recall": Option("R", "float", "Choose the highest threshold that finds this share of the positive rows."),
+    "min_precision": Option("P", "float", "Choose the lowest threshold at which this share of flagged rows is right."),
+    "onnx": Option("FILE", "str or path", "Also write the whole stack as one ONNX file."),
+    "log": Option("", "bool", "Also log the result to MLflow, in the experiment SEARCH-evaluations."),
     "table": Option("DATA", _TABLE, "The rows. Columns are matched by name, and extra ones are ignored."),
     # Python alone
     "X": Option("", "DataFrame or array", "The rows, with text, dates and blanks as they are."),
     "y": Option("", "array-like", "The target of each row."),
+    "coverage": Option("", "float", "How often the truth should lie within."),
     "sample_weight": Option("", "array-like", "The weight of each row."),
     "groups": Option("", "array-like", "Each row's group. The rows of a group stay in one fold."),
     "estimators": Option("", "list", "(name, estimator) pairs, or one such list for each level."),

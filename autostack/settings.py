@@ -20,6 +20,7 @@ TASKS = ("binary", "multiclass", "classification", "regression")
 COLUMN_TYPES = ("number", "category", "boolean", "date", "date-dmy", "date-mdy", "date-ymd", "text", "identifier")
 VALIDATIONS = ("auto", "random")
 
+DIRECTIONS = dict.fromkeys(("up", "increasing", "1", "+1"), "up") | dict.fromkeys(("down", "decreasing", "-1"), "down")
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
@@ -60,8 +61,11 @@ class Settings:
     validation: str = _option("auto")
     group: str | None = _option()
     order_by: str | None = _option()
+    gap: str | None = _option()
     fold_column: str | None = _option()
     weight: str | None = _option()
+    exposure: str | None = _option()
+    monotone: Any = _option(many=True)
     test: Any = _option(defines=False)
     models: Any = _option(many=True)
     metas: Any = _option(many=True)
@@ -81,9 +85,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("models", "metas", "folds", "levels"):
             setattr(self, name, _items(getattr(self, name)))
-        for name in ("type", "external", "external_test"):
+        for name in ("type", "external", "external_test", "monotone"):
             setattr(self, name, pairs(name, getattr(self, name)))
-        for name in ("target", "name", "group", "order_by", "fold_column", "weight"):
+        for name in ("target", "name", "group", "order_by", "gap", "fold_column", "weight", "exposure"):
             if getattr(self, name) is not None:
                 setattr(self, name, str(getattr(self, name)))
         self.drop = (self.drop,) if isinstance(self.drop, str) else tuple(map(str, self.drop or ()))
@@ -97,6 +101,8 @@ class Settings:
         if self.trials is None and self.time is None:
             self.trials = DEFAULT_TRIALS
         self._check_choices()
+        if self.monotone:
+            self._check_monotone()
 
     def _check_choices(self) -> None:
         self.task = self.task and str(self.task).lower()
@@ -111,11 +117,23 @@ class Settings:
             raise InputError(f"{option('jobs', 0)} runs nothing. Leave it out to use every core.")
         if self.name is not None and (self.name != safe_name(self.name) or not self.name):
             raise InputError(f"A search's name takes up to 80 letters, digits, dots and dashes; not {self.name!r}.")
-        if sum(column is not None for column in (self.group, self.order_by, self.fold_column)) > 1:
-            choices = ", ".join(map(option, ("group", "order_by", "fold_column")))
-            raise InputError(f"Give one of {choices}: each decides the folds alone.")
+        if self.fold_column and (self.group or self.order_by):
+            other = option("group" if self.group else "order_by")
+            raise InputError(f"Give one of {option('fold_column')} and {other}: given folds leave nothing to decide.")
+        if self.gap is not None and not self.order_by:
+            raise InputError(f"{option('gap')} is a span of time. Name the time column with {option('order_by')}.")
         if self.fold_column and self.folds:
             raise InputError(f"{option('fold_column')} already sets the fold count. Leave out {option('folds')}.")
+
+    def _check_monotone(self) -> None:
+        for name, given in self.monotone.items():
+            if (direction := DIRECTIONS.get(str(given).strip().lower())) is None:
+                raise InputError(f"{option('monotone')} takes up or down for {name!r}, not {given!r}.")
+            self.monotone[name] = direction
+        if self.external or self.levels not in ((), (2,)):
+            other = option("external" if self.external else "levels")
+            raise InputError(f"{option('monotone')} cannot be guaranteed with {other}. Leave one of them out.")
+        self.levels = (2,)
 
     def defining(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata["defines"]}

@@ -26,6 +26,8 @@ def pack(fit: FoldFit, model: FoldModel, precision: Any = np.float32) -> bytes:
         with entry.open("predictions.npy", "w", force_zip64=True) as file:
             np.save(file, fit.predictions.astype(precision))
         entry.writestr("model", storage.dumps(model.model, pickled))
+        if model.trend:
+            entry.writestr("trend", storage.dumps(model.trend))
         for number, encoder in enumerate(model.encoders):
             entry.writestr(f"encoder{number}", storage.dumps(encoder))
     return buffer.getvalue()
@@ -46,7 +48,8 @@ def unpack_model(packed: bytes, shared: dict[bytes, Any]) -> FoldModel:
             if encoder not in shared:
                 shared[encoder] = storage.loads(encoder)
         model = storage.loads(entry.read("model"), loaders(trust=True))
-        return FoldModel([shared[encoder] for encoder in encoders], model)
+        trend = storage.loads(entry.read("trend")) if "trend" in entry.namelist() else None
+        return FoldModel([shared[encoder] for encoder in encoders], model, trend)
 
 
 @dataclass(frozen=True)

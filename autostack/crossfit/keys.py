@@ -40,12 +40,21 @@ def _code_digest() -> str:
 
 def dataset_key(data: Dataset) -> str:
     task, splitter = data.task, data.splitter
-    arrays = (data.rows.values, data.rows.words, data.rows.raw, data.y, data.weights, data.cardinalities, splitter.keys)
+    arrays: tuple[Any, ...] = (
+        data.rows.values,
+        data.rows.words,
+        data.rows.raw,
+        data.y,
+        data.weights,
+        data.cardinalities,
+        splitter.keys,
+    )
+    arrays += (data.rows.exposure, data.monotone, data.time_column, splitter.known, splitter.groups)
     return digest((arrays, task.width, task.loss, task.log_target, splitter.kind, splitter.seed))
 
 
 def block_key(data_key: str, learner: Learner, *circumstances: Any) -> str:
-    recipe = (learner.build, dict(learner.params), learner.view, learner.most_rows, learner.log_target)
+    recipe = (learner.build, dict(learner.params), learner.view, learner.most_rows, learner.log_target, learner.trend)
     versions = library_versions(*distributions_of({learner.package} if learner.package else set()))
     return digest((data_key, recipe, circumstances, versions, _code_digest()))
 

@@ -1,5 +1,6 @@
 """The one fold loop: fit a learner on a fold, then join the folds into out-of-fold predictions."""
 
+import copy
 import math
 import time
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from autostack.data.folds import FoldPlan, Split
 from autostack.data.rows import Rows
 from autostack.encoding.encoders import Encoder, joined
 from autostack.encoding.registry import Encodings
+from autostack.encoding.trend import Trend
 from autostack.learners.arrays import Array
 from autostack.learners.base import Constant, HeldOut, Learner, Rescaled, TrainingData
 from autostack.learners.monitor import Monitor
@@ -27,6 +29,7 @@ WATCHED_ROWS = 50_000  # held-out rows that early stopping looks at
 class FoldModel:
     encoders: list[Encoder]
     model: Any
+    trend: Trend | None = None
 
     def predict(self, rows: Rows, encoded: dict[int, Any] | None = None) -> Array:
         """`encoded` carries encodings from one model to the next that shares an encoder."""
@@ -34,10 +37,11 @@ class FoldModel:
         for encoder in self.encoders:
             if id(encoder) not in encoded:
                 encoded[id(encoder)] = encoder.transform(rows)
-        return self.model.predict(joined([encoded[id(each)] for each in self.encoders]) if self.encoders else rows.raw)
+        x = joined([encoded[id(each)] for each in self.encoders]) if self.encoders else rows.raw
+        return self.trend.restored(self.model.predict(x), rows) if self.trend else self.model.predict(x)
 
     def at(self, step: int | None) -> "FoldModel":
-        return self if step is None or not hasattr(self.model, "at") else FoldModel(self.encoders, self.model.at(step))
+        return self if step is None or not hasattr(self.model, "at") else replace(self, model=self.model.at(step))
 
 
 @dataclass
@@ -64,12 +68,24 @@ class Fold:
         self.all_held = dataset.rows.take(split.held) if len(watched) < len(split.held) else None
         self.encodings = Encodings(self.training, self.watched.rows if self.watched else None)
 
+    def without(self, trend: Trend) -> "Fold":
+        fold = copy.copy(self)
+        fold.training, fold.watched = trend.removed(self.training), self.watched and trend.removed(self.watched)
+        fold.encodings = Encodings(fold.training, fold.watched.rows if fold.watched else None)
+        return fold
+
 
 def fit_fold(
     learner: Learner, fold: Fold, seed: int = 0, step: int | None = None, seconds: float = math.inf
 ) -> tuple[FoldFit, FoldModel]:
     """A staged learner trains to `step` if given, and stops after `seconds` wherever it is."""
     deadline, data, cut_short = time.monotonic() + seconds, fold.training, False
+    if learner.trend:
+        trend = Trend.fit(fold.encodings, learner.trend == "growth")
+        fit, model = fit_fold(replace(learner, trend=""), fold.without(trend), seed, step, seconds)
+        if fold.watched:
+            fit.predictions = trend.restored(fit.predictions, fold.all_held or fold.watched.rows)
+        return fit, replace(model, trend=trend)
     if learner.staged and step is None and data.splitter.forward:
         # The held-out rows are the future, so the stopping round comes from the latest training rows instead.
         step, cut_short = _inner_step(learner, data, seed, 0.4 * seconds)
@@ -107,7 +123,8 @@ def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor, held: Held
     data, view, task = fold.training, learner.view, fold.training.task
     if view and not learner.as_given and np.ptp(data.y) == 0:
         return Constant(task.as_columns(data.y[:1]).astype(float))
-    units = None if task.classifies or learner.own else Rescaled.of(data.y, learner.log_target)
+    is_meta = learner.family == "meta"
+    units = None if task.classifies or learner.own else Rescaled.for_learner(data, None if is_meta else learner)
     if learner.staged and monitor.fixed_step is None and (watched := fold.watched):
         weights = _weights_of(watched)
         monitor.x, monitor.restore = fold.encodings.encoded_held(view), units.restore if units else np.asarray
@@ -117,13 +134,14 @@ def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor, held: Held
     training = TrainingData(
         fold.encodings.encoded_training(view),
         units.standardise(data.y) if units else data.y,
-        data.weights if learner.own else data.fitting_weights,
-        task,
+        data.weights if learner.own and data.rows.exposure is None else data.fitting_weights,
+        task if learner.log_link or is_meta else task.without_deviance(),
         data.splitter,
         seed,
         fold.encodings.categorical(view),
         monitor,
         held,
+        fold.encodings.increasing(view),
     )
     model = learner.build(training, **learner.params)
     if held and units and held.predictions is not None:

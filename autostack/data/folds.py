@@ -14,6 +14,7 @@ SCORING_FOLDS = 5
 # So every trial's last level is scored on the same rows: the later half.
 FORWARD_STARTS = (0.25, 0.34, 0.42)
 FORWARD_SCORED_FROM = 0.5
+GROUP_PARTS = 3
 
 
 class Split(NamedTuple):
@@ -31,13 +32,16 @@ class Splitter:
     kind: str = "stratified"  # or grouped, forward, given
     keys: np.ndarray | None = None  # each row's group, rank in time or given fold, from 0
     seed: int = 0
+    known: np.ndarray | None = None  # with a gap: for each rank in time, how many ranks lie before the gap
+    groups: np.ndarray | None = None  # forward, each row's group; none is on both sides of a split
 
     @property
     def forward(self) -> bool:
         return self.kind == "forward"
 
     def take(self, rows: np.ndarray) -> "Splitter":
-        return replace(self, strata=self.strata[rows], keys=None if self.keys is None else self.keys[rows])
+        keys, groups = (None if each is None else each[rows] for each in (self.keys, self.groups))
+        return replace(self, strata=self.strata[rows], keys=keys, groups=groups)
 
     def most_folds(self) -> int:
         distinct = len(self.strata) if self.keys is None else len(np.unique(self.keys))
@@ -51,6 +55,14 @@ class Splitter:
             raise InputError(
                 f"The fold column has {self.most_folds():,} values; the limit is 50. Try {option('group')}."
             )
+        if self.known is not None or self.groups is not None:
+            plain = replace(self, known=None, groups=None).plan(2)
+            if sum(len(held) for _, held in self.plan(2)) < sum(len(held) for _, held in plain):
+                remedy = f"Shorten {option('gap')}." if self.known is not None else f"Leave out {option('group')}."
+                raise InputError(
+                    "The first fold predicts from a quarter of the way through the rows, and nothing before it is "
+                    f"left to train on. {remedy}"
+                )
 
     def plan(self, folds: int, level: int = 0) -> FoldPlan:
         if self.forward:
@@ -96,7 +108,13 @@ class Splitter:
         """A mask, rows by others, of the targets that each row must not see: its own, its group's, later ones."""
         if self.keys is None or self.kind == "given":
             return rows[:, None] == others
-        return (np.less_equal if self.forward else np.equal)(self.keys[rows, None], self.keys[others])
+        if not self.forward:
+            return self.keys[rows, None] == self.keys[others]
+        later = self._known_at(self.keys[rows, None]) <= self.keys[others]
+        return later if self.groups is None else later | (self.groups[rows, None] == self.groups[others])
+
+    def _known_at(self, ranks: np.ndarray) -> np.ndarray:
+        return ranks if self.known is None else self.known[ranks]
 
     def _shuffled(self, count: int) -> np.ndarray:
         return np.random.default_rng(self.seed).permutation(count)
@@ -121,9 +139,24 @@ class Splitter:
         times = np.sort(self.keys)
         cuts = times[(np.linspace(start, 1, folds + 1)[:-1] * len(times)).astype(int)]
         edges = np.unique([*np.maximum(cuts, times[0] + 1), times[-1] + 1])
-        keys = self.keys
-        splits = [Split(np.flatnonzero(keys < a), np.flatnonzero((keys >= a) & (keys < b))) for a, b in pairwise(edges)]
-        return [split for split in splits if len(split.held)]
+        periods = [np.flatnonzero((self.keys >= a) & (self.keys < b)) for a, b in pairwise(edges)]
+        splits = [
+            Split(np.flatnonzero(self.keys < self._known_at(self.keys[held].min())), held)
+            for held in periods
+            if len(held)
+        ]
+        return [part for split in splits for part in self._groups_apart(split) if len(part.train) and len(part.held)]
+
+    def _groups_apart(self, split: Split) -> FoldPlan:
+        """Groups that last would leave little to train on, so they are held out a few at a time."""
+        if (groups := self.groups) is None:
+            return [split]
+        train, held = split
+        parts = [held]
+        if np.isin(groups[train], groups[held]).sum() > len(train) / GROUP_PARTS:
+            numbers = np.unique(groups[held], return_inverse=True)[1] % GROUP_PARTS
+            parts = [held[numbers == number] for number in range(GROUP_PARTS)]
+        return [Split(train[~np.isin(groups[train], groups[part])], part) for part in parts]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from autostack.data.metrics import METRICS, Array, Metric, builtin_metric
-from autostack.data.task import Task
+from autostack.data.task import VARIANCE_POWERS, Task
 from autostack.errors import InputError, listed, log, unknown
 from autostack.settings import import_object
 
@@ -45,6 +45,10 @@ def choose_metric(wanted: Any, task: Task, y: Array) -> Metric:
         raise InputError(f"rmsle needs targets of at least 0, but {task.target!r} goes down to {y.min():g}. Use rmse.")
     if metric.loss == "relative" and (y == 0).any():
         raise InputError(f"mape divides by the target, and {task.target!r} holds zeros. Use mae.")
+    if metric.loss in VARIANCE_POWERS and y.min() < 0:
+        raise InputError(f"{metric.name} needs targets of at least 0, but {task.target!r} goes down to {y.min():g}.")
+    if metric.loss == "gamma" and y.min() == 0:
+        raise InputError(f"gamma_deviance needs targets above 0, and {task.target!r} holds 0. Use tweedie_deviance.")
     if metric.name == "quadratic_kappa" and task.width > 2 and not task.ranks and isinstance(task.labels[0], str):
         log.warning(
             f"quadratic_kappa takes the classes in the order {listed(task.spellings)}. "

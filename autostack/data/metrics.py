@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autostack.data.task import Task
+from autostack.data.task import VARIANCE_POWERS, Task, deviances
 
 Array = np.ndarray
 
@@ -133,6 +133,10 @@ def _mape(task: Task, y: Array, values: Array, weights: Array) -> Array:
     return _mean(np.abs(1 - values / y), weights)
 
 
+def _deviance(power: float, task: Task, y: Array, values: Array, weights: Array) -> Array:
+    return _mean(deviances(y, values, power), weights)
+
+
 METRICS = {
     metric.name: metric
     for metric in (
@@ -150,6 +154,10 @@ METRICS = {
         Metric("rmsle", _rmsle, "values", log_target=True),
         Metric("mape", _mape, "values", loss="relative"),
         Metric("r2", _r2, "values", maximise=True),
+        *(
+            Metric(f"{loss}_deviance", partial(_deviance, power), "values", loss=loss)
+            for loss, power in VARIANCE_POWERS.items()
+        ),
     )
 }
 _ALIASES = {
@@ -160,6 +168,7 @@ _ALIASES = {
     "kappa": "quadratic_kappa",
     "qwk": "quadratic_kappa",
     "r²": "r2",
+    **{loss: f"{loss}_deviance" for loss in VARIANCE_POWERS},
 }
 
 

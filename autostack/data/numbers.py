@@ -272,7 +272,10 @@ def boolean_format(words: set[str]) -> BooleanFormat | None:
     return BooleanFormat(answers) if len(words) < 2 or len({answers.get(word, word) for word in words}) > 1 else None
 
 
+def sampled_format(cells: pd.Series, table: Table) -> NumberFormat:
+    return number_format(str(cells.name), cells.sample(min(len(cells), 5_000), random_state=0), table)
+
+
 def read_numbers(cells: pd.Series, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """For a column that is read once and never again, such as the weights."""
-    sample = cells.sample(min(len(cells), 5_000), random_state=0)
-    return number_format(str(cells.name), sample, table).read(cells, table)
+    return sampled_format(cells, table).read(cells, table)

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from autostack.data.cells import case_matters, category_key
 from autostack.data.dataset import Dataset
-from autostack.data.dates import DateFormat, date_format
-from autostack.data.folds import Splitter
-from autostack.data.inference import Cells, fit_schema
+from autostack.data.fold_keys import SPLIT_ROLES, instants, named_splitter
+from autostack.data.inference import fit_schema
 from autostack.data.leaks import leaking_columns
 from autostack.data.metric_choice import choose_metric, implied_task, users_metric
-from autostack.data.metrics import Metric
-from autostack.data.numbers import read_numbers
-from autostack.data.schema import Schema
+from autostack.data.metrics import Metric, builtin_metric
+from autostack.data.numbers import read_numbers, sampled_format
+from autostack.data.schema import Column, Schema, check_amounts
 from autostack.data.structure import Structure, find_structure
 from autostack.data.table import Table, check_size
 from autostack.data.targets import infer_task, positive_class
@@ -23,8 +21,13 @@ from autostack.errors import InputError, log, option
 from autostack.settings import Settings
 
 MIN_ROWS = 5
-SPLIT_ROLES = {"group": "grouped", "order_by": "forward", "fold_column": "given"}
-_ROLE_REASONS = {"group": "sets the groups", "fold_column": "sets the folds", "weight": "holds the weights"}
+_AMOUNTS = {"weight": "Weights", "exposure": "Exposures"}
+_ROLE_REASONS = {
+    "group": "sets the groups",
+    "fold_column": "sets the folds",
+    "weight": "holds the weights",
+    "exposure": "holds the exposure",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Problem:
     dataset: Dataset
     schema: Schema
     metric: Metric
-    ids: pd.DataFrame  # the identifier columns, indexed by each row's position in the user's table
+    ids: pd.DataFrame  # the identifier, time and group columns, indexed by each row's position in the user's table
     table_rows: int
     leaks: list[str]
     validation_reason: str | None = None  # why the folds are not random, when no option said so
@@ -45,14 +48,17 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False, test: Tab
     if settings.target is None:
         raise InputError(f"Name the column to predict, as in --target {table.frame.columns[-1]!r}.")
     target = table.require(settings.target)
-    roles = {role: table.require(name) for role in (*SPLIT_ROLES, "weight") if (name := getattr(settings, role))}
+    roles = {role: table.require(name) for role in (*SPLIT_ROLES, *_AMOUNTS) if (name := getattr(settings, role))}
     if target in roles.values():
-        raise InputError(f"{target!r} is the target, so it cannot also set the folds or the weights.")
+        raise InputError(f"{target!r} is the target, so it cannot also set the folds, the weights or the exposure.")
     wanted_metric = users_metric(settings.metric) or settings.metric
-    task, y = infer_task(table.frame[target], table, settings.task or implied_task(wanted_metric))
-    weights = _weights(table, roles["weight"], ~np.isnan(y)) if "weight" in roles else None
-    kept = _usable_rows(y, weights)
-    y = y[kept].astype(int if task.classifies else float)
+    wanted_task = settings.task or implied_task(wanted_metric) or ("regression" if "exposure" in roles else None)
+    task, y = infer_task(table.frame[target], table, wanted_task)
+    amounts = {role: _amounts(table, roles[role], role, ~np.isnan(y)) for role in _AMOUNTS if role in roles}
+    kept = _usable_rows(y, amounts)
+    y, amounts = y[kept].astype(int if task.classifies else float), {role: each[kept] for role, each in amounts.items()}
+    if "exposure" in roles:
+        wanted_metric = _metric_for_exposure(wanted_metric, task, y)
     task.positive = _positive(task, y, settings.positive, wanted_metric)
     metric = choose_metric(wanted_metric, task, y)
     task.loss, task.log_target = metric.loss, metric.log_target
@@ -65,17 +71,56 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False, test: Tab
     left_out |= {name: _ROLE_REASONS[role] for role, name in roles.items() if role in _ROLE_REASONS}
     targets = (y[:, None] == np.argsort(-np.bincount(y))[:10]) * 1.0 if task.classifies else y[:, None]
     schema, rows = fit_schema(features, left_out, types, targets, keeps_raw)
-    splitter = _splitter(features, y, roles, types, settings.seed)
-    data = Dataset(rows, y, None if weights is None else weights[kept], task, schema.cardinalities, splitter)
+    if name := roles.get("exposure"):
+        schema.exposure = Column(name, "number", sampled_format(table.frame[name], table))
+        rows = replace(rows, exposure=amounts["exposure"])
+        y = rows.rates(y)
+    splitter = named_splitter(features, y, roles, types, settings)
+    data = Dataset(rows, y, amounts.get("weight"), task, schema.cardinalities, splitter)
     test_rows, structure = test and schema.conform(test), None
     if settings.validation == "auto" and splitter.kind == "stratified":
         dates = [column for column in schema.columns if column.kind == "date"]
-        times = {column.name: _instants(column.format, features.frame[column.name], features) for column in dates}
+        times = {column.name: instants(column.format, features.frame[column.name], features) for column in dates}
         if structure := find_structure(schema, data, times, test_rows or None):
             schema, data = _follow(structure, schema, data, metric)
+    time = structure.time if structure else roles.get("order_by")
+    schema.fold_keys = [name for name in (time, roles.get("group")) if name and name not in schema.identifiers]
+    data = replace(
+        data, monotone=_signs(settings.monotone, features, schema, task), time_column=_time_column(schema, time)
+    )
     leaks = leaking_columns(schema, data)
-    ids = features.frame[schema.identifiers].set_axis(kept)
+    ids = features.frame[list(dict.fromkeys([*schema.identifiers, *schema.fold_keys]))].set_axis(kept)
     return Problem(data, schema, metric, ids, len(table.frame), leaks, structure.reason if structure else None)
+
+
+def _metric_for_exposure(wanted: object, task: Task, y: np.ndarray) -> object:
+    if task.classifies:
+        raise InputError(f"{option('exposure')} is for counts and amounts, and this task has classes. Leave it out.")
+    if getattr(builtin_metric(wanted), "log_target", False):
+        raise InputError(f"rmsle cannot keep predictions in proportion to {option('exposure')}. Use poisson_deviance.")
+    if wanted is not None or y.min() < 0:
+        return wanted
+    return "poisson_deviance" if (y == y.round()).all() else "tweedie_deviance"
+
+
+def _signs(directions: dict[str, str], features: Table, schema: Schema, task: Task) -> np.ndarray | None:
+    if not directions:
+        return None
+    if task.kind == "multiclass":
+        raise InputError(f"{option('monotone')} needs two classes or a number to predict, not {task.width} classes.")
+    signs = np.zeros(len(schema.cardinalities), dtype=np.int8)
+    for given, direction in directions.items():
+        name = features.require(given)
+        if (kind := schema.kinds.get(name)) not in ("number", "boolean"):
+            fact = f"is read as a {kind}" if kind else f"is not a feature ({schema.dropped.get(name, 'an identifier')})"
+            remedy = f"If it holds numbers, add {option('type', {name: 'number'})}."
+            raise InputError(f"{option('monotone')} needs a column of numbers, and {name!r} {fact}. {remedy}")
+        signs[schema.spans[name]] = 1 if (direction == "up") == (task.positive == 1) else -1
+    return signs
+
+
+def _time_column(schema: Schema, name: str | None) -> int | None:
+    return int(schema.spans[name][0]) if name and schema.kinds.get(name) in ("date", "number") else None
 
 
 def _positive(task: Task, y: np.ndarray, named: object, metric: object) -> int:
@@ -114,63 +159,23 @@ def _check_enough(rows: int) -> None:
         )
 
 
-def _usable_rows(y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def _usable_rows(y: np.ndarray, amounts: dict[str, np.ndarray]) -> np.ndarray:
     usable = ~np.isnan(y)
     if not usable.all():
         log.warning(f"{(~usable).sum():,} row(s) without a target were left out.")
-    if weights is not None:
-        if (weights[usable] == 0).any():
-            log.warning(f"{(weights[usable] == 0).sum():,} row(s) with a weight of zero were left out.")
-        usable &= weights > 0
-    if np.ptp(y[usable]) == 0:
-        raise InputError("The rows with a weight above zero have one class or value only.")
+    for role, values in amounts.items():
+        if zeros := (values[usable] == 0).sum():
+            log.warning(f"{zeros:,} row(s) whose {role} is zero were left out.")
+        usable &= values > 0
     _check_enough(usable.sum())
+    if np.ptp(y[usable]) == 0:
+        raise InputError(f"The rows whose {' and '.join(amounts)} is above zero have one class or value only.")
     return np.flatnonzero(usable)
 
 
-def _weights(table: Table, name: str, needed: np.ndarray) -> np.ndarray:
-    weights = read_numbers(table.frame[name], table)[0]
-    bad = np.flatnonzero(needed & ~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
-        value = table.frame[name].iloc[bad[0]]
-        raise InputError(f"Weights must be numbers of at least 0, but row {bad[0] + 1} of {name!r} holds {value!r}.")
-    if not weights[needed].any():
-        raise InputError(f"Every weight in {name!r} is zero. At least some must be above it.")
-    return weights
-
-
-def _splitter(features: Table, y: np.ndarray, roles: dict[str, str], types: dict[str, str], seed: int) -> Splitter:
-    splitter = Splitter(y, seed=seed)
-    for role, kind in SPLIT_ROLES.items():
-        if role in roles:
-            cells = features.frame[roles[role]]
-            keys = _times(cells, features, types.get(roles[role], "")) if kind == "forward" else _keys(cells)
-            if (blank := np.flatnonzero(pd.isna(keys))).size:
-                raise InputError(
-                    f"{roles[role]!r} sets the folds, but {len(blank):,} of its cells are blank or unreadable, "
-                    f"such as {cells.iloc[blank[0]]!r}. Fill them or remove those rows."
-                )
-            splitter = Splitter(y, kind, pd.factorize(keys, sort=True)[0], seed)
-    splitter.check()
-    return splitter
-
-
-def _keys(cells: pd.Series) -> np.ndarray:
-    positions, distinct = pd.factorize(cells)
-    keep_case = case_matters(distinct)
-    keys = [category_key(value, keep_case) or str(value).strip() for value in distinct]
-    # Padding sorts fold 10 after fold 9.
-    return np.array([*(key.rjust(20) if key else None for key in keys), None], dtype=object)[positions]
-
-
-def _instants(spelling: DateFormat, cells: pd.Series, table: Table) -> np.ndarray:
-    clock, offsets, _ = spelling.as_written(cells, table)
-    return clock - np.nan_to_num(offsets)
-
-
-def _times(cells: pd.Series, table: Table, stated_type: str) -> np.ndarray:
-    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:
-        return cells.cat.codes.where(cells.notna()).to_numpy(dtype=float)
-    if cells.dtype.kind != "M" and not stated_type.startswith("date") and (column := Cells(cells, table)).are_numbers:
-        return column.numbers[1]
-    return _instants(date_format(cells, table, stated_type.partition("-")[2] or None), cells, table)
+def _amounts(table: Table, name: str, role: str, needed: np.ndarray) -> np.ndarray:
+    values = read_numbers(table.frame[name], table)[0]
+    check_amounts(values, table.frame[name], _AMOUNTS[role], needed)
+    if not values[needed].any():
+        raise InputError(f"Every {role} in {name!r} is zero. At least some must be above it.")
+    return values

@@ -18,6 +18,7 @@ class Rows:
     words: Any = None  # sparse counts of the text columns' hashed words
     raw: Any = None  # the user's own table, for estimators that read it themselves
     below: np.ndarray | None = None  # for a meta-learner, the predictions of the level below
+    exposure: np.ndarray | None = None  # the models predict the target per unit of this
 
     def __len__(self) -> int:
         return len(self.values)
@@ -39,5 +40,14 @@ class Rows:
             from sklearn.utils import _safe_indexing
 
             raw = _safe_indexing(raw, rows)
-        words, below = (None if part is None else part[rows] for part in (self.words, self.below))
-        return Rows(self.values[rows], words, raw, below)
+        words, below, exposure = (
+            None if part is None else part[rows] for part in (self.words, self.below, self.exposure)
+        )
+        return Rows(self.values[rows], words, raw, below, exposure)
+
+    def totals(self, rates: np.ndarray) -> np.ndarray:
+        """Each row's value for its whole exposure."""
+        return rates if self.exposure is None else (rates.T * self.exposure).T
+
+    def rates(self, totals: np.ndarray) -> np.ndarray:
+        return totals if self.exposure is None else (totals.T / np.where(self.exposure > 0, self.exposure, 1)).T

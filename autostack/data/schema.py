@@ -1,7 +1,7 @@
 """A table's columns with their stored formats, and their replay on any rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -84,12 +84,19 @@ class Schema:
     inputs: list[str]  # every column but the target, in the training order
     keeps_raw: bool = False
     named: bool = True  # False when the training columns had numbers for names, or none
+    exposure: Column | None = None
+    fold_keys: list[str] = field(default_factory=list)  # the time and group columns, which the OOF files carry
 
     @property
     def cardinalities(self) -> np.ndarray:
         """For each column of `Rows.values`, its number of categories, or 0."""
         sizes = [len(column.levels) for column in self.columns]
         return np.repeat(sizes, [column.width for column in self.columns]).astype(int)
+
+    @property
+    def required(self) -> list[Column]:
+        """What new rows must have."""
+        return [*self.columns, self.exposure] if self.exposure else self.columns
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -111,14 +118,22 @@ class Schema:
         starts = np.cumsum([0, *(column.width for column in self.columns)])
         values = np.empty((len(frame), starts[-1]), dtype=np.float32)
         # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
-        ready = self._plain & [dtype.kind in "iuf" for dtype in frame.dtypes]
+        ready = self._plain & [dtype.kind in "iuf" for dtype in frame.dtypes][: len(self.columns)]
         origins = np.array([column.origin for column in self.columns])[ready]
-        values[:, starts[:-1][ready]] = _single(frame.iloc[:, ready].to_numpy(np.float64, na_value=np.nan) - origins)
+        values[:, starts[:-1][ready]] = _single(
+            frame.iloc[:, np.flatnonzero(ready)].to_numpy(np.float64, na_value=np.nan) - origins
+        )
         for number in np.flatnonzero(~ready):
             if (column := self.columns[number]).width:
                 values[:, starts[number] : starts[number + 1]] = column.features(column.read(frame[column.name], table))
         self._report_blanks(frame, values, starts)
-        return self.rows(values, frame, table)
+        rows = self.rows(values, frame, table)
+        if not self.exposure:
+            return rows
+        cells = frame[self.exposure.name]
+        exposure = self.exposure.format.read(cells, table)[0]
+        check_amounts(exposure, cells, "Exposures")
+        return replace(rows, exposure=exposure)
 
     def rows(self, values: np.ndarray, cells: Mapping[str, pd.Series] | pd.DataFrame, table: Table) -> Rows:
         """`values`, with the words of the text columns and, if a learner wants it, the typed table."""
@@ -131,6 +146,31 @@ class Schema:
         import scipy.sparse
 
         return Rows(values, scipy.sparse.hstack(words, format="csr"), raw)
+
+    @property
+    def word_spans(self) -> dict[str, slice]:
+        """Each text column's places in `Rows.words`."""
+        widths = {column.name: column.format.width for column in self.columns if column.kind == "text"}
+        ends = np.cumsum(list(widths.values()))
+        return {name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)}
+
+    def mixed(self, rows: Rows, others: Rows, swapped: np.ndarray) -> Rows:
+        """`rows`, with the cells of `others` where `swapped` is set. That is rows by `required` columns."""
+        by_name = dict(zip((column.name for column in self.required), swapped.T, strict=True))
+        widths = [column.width for column in self.columns]
+        values = np.where(np.repeat(swapped[:, : len(widths)], widths, axis=1), others.values, rows.values)
+        words, raw, exposure = rows.words, rows.raw, rows.exposure
+        if words is not None:
+            import scipy.sparse
+
+            both, own = scipy.sparse.vstack([words, others.words], format="csr"), np.arange(len(rows))
+            parts = [both[own + len(rows) * by_name[name]][:, span] for name, span in self.word_spans.items()]
+            words = scipy.sparse.hstack(parts, format="csr")
+        if raw is not None:
+            raw = pd.DataFrame({name: np.where(by_name[name], others.raw[name], raw[name]) for name in raw.columns})
+        if exposure is not None and others.exposure is not None:
+            exposure = np.where(swapped[:, -1], others.exposure, exposure)
+        return Rows(values, words, raw, exposure=exposure)
 
     def _report_blanks(self, frame: pd.DataFrame, values: np.ndarray, starts: np.ndarray) -> None:
         if len(frame) < 2:
@@ -150,7 +190,7 @@ class Schema:
     def features_of(self, table: Table) -> pd.DataFrame:
         """The features in order: by name, or by position for an array."""
         frame = table.frame
-        found = {column.name: table.find(column.name) for column in self.columns}
+        found = {column.name: table.find(column.name) for column in self.required}
         if table.is_array or (not table.named and None in found.values()):
             if frame.shape[1] != len(self.inputs):
                 raise InputError(f"The rows have {frame.shape[1]} columns; the stack expects {len(self.inputs)}.")
@@ -158,6 +198,12 @@ class Schema:
         if missing := [name for name, match in found.items() if match is None]:
             raise InputError(f"The new rows lack the column(s) {listed(missing)}. Add them; blank cells are fine.")
         return frame[list(found.values())].set_axis(list(found), axis=1)
+
+
+def check_amounts(values: np.ndarray, cells: pd.Series, noun: str, needed: Any = True) -> None:
+    if len(bad := np.flatnonzero(needed & ~(np.isfinite(values) & (values >= 0)))):
+        found = f"row {bad[0] + 1} of {cells.name!r} holds {cells.iloc[bad[:1]].tolist()[0]!r}"
+        raise InputError(f"{noun} must be numbers of at least 0, but {found}.")
 
 
 def is_blank(cells: pd.Series) -> bool:

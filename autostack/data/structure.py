@@ -32,6 +32,7 @@ class Structure:
     reason: str
     column: str | None = None  # the one that names the entities, and so is no use as a feature
     weights: Array | None = None  # undoes oversampling
+    time: str | None = None  # the column that forward folds follow
 
 
 def find_structure(schema: Schema, data: Dataset, times: dict[str, Array], test: Rows | None) -> Structure | None:
@@ -208,7 +209,8 @@ def _drift(schema: Schema, data: Dataset, times: dict[str, Array], test: Rows | 
         if in_order and len(np.unique(known)) >= 10:
             keys = pd.factorize(pd.Series(instants).ffill().bfill(), sort=True)[0]
             if _period_gain(schema, data, name, keys) > DRIFT:
-                return Structure("forward", keys, f"the target drifts along {name!r}, so folds predict later rows")
+                reason = f"the target drifts along {name!r}, so folds predict later rows"
+                return Structure("forward", keys, reason, time=name)
     return None
 
 

@@ -1,6 +1,6 @@
 """The target: classification or regression, its labels, and the shape of a prediction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,23 @@ from autostack.data.numbers import NumberFormat
 from autostack.data.table import Table
 from autostack.storage import stored
 
+VARIANCE_POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+
 
 def label_key(text: str, keep_case: bool = False) -> str:
     key = category_key(text, keep_case) or text.casefold()
     return key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() else key
+
+
+def deviances(y: np.ndarray, means: np.ndarray, power: float) -> np.ndarray:
+    """Each row's deviance, where the variance goes with the mean to this power."""
+    means = np.maximum(means, 1e-30)
+    if power == 1:
+        return 2 * (y * np.log(np.where(y > 0, y, 1) / means) - y + means)
+    if power == 2:
+        return 2 * (np.log(means / y) + y / means - 1)
+    one, two = 1 - power, 2 - power
+    return 2 * (y**two / (one * two) - y * means**one / one + means**two / two)
 
 
 @stored("task")
@@ -25,7 +38,7 @@ class Task:
     labels: list[Any] = field(default_factory=list)  # as Python values, sorted as scikit-learn sorts them
     spellings: list[str] = field(default_factory=list)  # as the user's file had them
     positive: int = 1
-    loss: str = "squared"  # what regression learners minimise: squared, absolute or relative error
+    loss: str = "squared"  # what regression learners minimise: squared, absolute or relative error, or a deviance
     log_target: bool = False  # the whole stack works on log(1 + y)
     ranks: list[int] = field(default_factory=list)  # each label's place, where the labels have an order of their own
     format: Any = field(default_factory=NumberFormat)  # a regression target's spelling
@@ -38,6 +51,19 @@ class Task:
     def width(self) -> int:
         """Columns in a prediction."""
         return len(self.labels) or 1
+
+    @property
+    def absolute(self) -> bool:
+        return self.loss in ("absolute", "relative")
+
+    @property
+    def power(self) -> float:
+        """A deviance's variance power; 0 for any other loss."""
+        return VARIANCE_POWERS.get(self.loss, 0.0)
+
+    def without_deviance(self) -> "Task":
+        """For a learner that has no log link. Squared error aims at the same mean."""
+        return replace(self, loss="squared") if self.power else self
 
     @property
     def class_ranks(self) -> np.ndarray:
@@ -57,8 +83,10 @@ class Task:
         """Each row's loss as the learners see it. Leading axes of `predictions` are kept."""
         if self.classifies:
             return -np.log(np.maximum(predictions[..., np.arange(len(y)), y], 1e-7))
+        if self.power:
+            return deviances(y, predictions[..., 0], self.power)
         misses = np.abs(predictions[..., 0] - y)
-        return misses**2 if self.loss == "squared" else misses
+        return misses if self.absolute else misses**2
 
     def fitting_weights(self, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
         """Sample weights with a mean of one; relative error is absolute error weighted by 1/|y|."""

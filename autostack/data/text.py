@@ -21,6 +21,7 @@ WORD = rf"[{UNSPACED}]|(?:[^\W{UNSPACED}]|[{_SIGNS}])+"
 @dataclass(frozen=True)
 class TextFormat:
     word: str = WORD  # a regular expression
+    width = HASHED_WORDS
 
     def counts(self, cells: pd.Series) -> Any:
         from sklearn.feature_extraction.text import HashingVectorizer

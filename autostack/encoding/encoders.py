@@ -72,7 +72,7 @@ class Members:
     def fit(cls, data: Dataset) -> "Members":
         if data.task.classifies:
             return cls()
-        units = Rescaled.of(data.y, logged=False)
+        units = Rescaled.for_learner(data)
         return cls(units.centre, units.scale)
 
     def transform(self, rows: Rows) -> Array:

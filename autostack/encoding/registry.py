@@ -12,12 +12,15 @@ from autostack.data.dataset import Dataset
 from autostack.data.rows import Rows
 from autostack.encoding import encoders, generated
 from autostack.encoding.encoders import Encoder, Picked, joined
+from autostack.encoding.monotone import Masked, Signed
 from autostack.encoding.target_means import fit_target_means
 from autostack.learners.arrays import Array
 from autostack.learners.base import Rescaled, TrainingData
 from autostack.learners.families.lightgbm import gains
+from autostack.learners.views import FREE
 
 SHARED_ROWS = 100_000
+_CODES_FIRST = [("codes",), (FREE + "codes",)]
 Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
 
 
@@ -32,7 +35,7 @@ class Encodings:
     def encoders(self, view: tuple[str, ...]) -> list[Encoder]:
         for name in view:
             if name not in self._encoders:
-                fitted = ENCODERS[name](self)
+                fitted = self._on_free_columns(name) if name.startswith(FREE) else ENCODERS[name](self)
                 if isinstance(fitted, tuple):
                     fitted, self._training[name] = fitted
                     self._from_inner_splits.add(name)
@@ -57,7 +60,24 @@ class Encodings:
 
     def categorical(self, view: tuple[str, ...]) -> list[int]:
         """Category codes lead the views that have them."""
-        return list(range(len(encoders.small_categories(self.data)))) if view[:1] == ("codes",) else []
+        return list(range(len(encoders.small_categories(self.data)))) if view[:1] in _CODES_FIRST else []
+
+    def increasing(self, view: tuple[str, ...]) -> int:
+        """Constrained columns end the views that have them."""
+        return sum(len(each.columns) for each in self.encoders(view[-1:]) if isinstance(each, Signed))
+
+    @cached_property
+    def _free(self) -> tuple[Array, "Encodings"]:
+        data, columns = self.data, np.flatnonzero(self.data.monotone == 0)
+        rows = replace(data.rows, values=data.rows.values[:, columns])
+        return columns, Encodings(replace(data, rows=rows, cardinalities=data.cardinalities[columns], monotone=None))
+
+    def _on_free_columns(self, name: str) -> Fitted:
+        (columns, free), name = self._free, name.removeprefix(FREE)
+        if not len(columns) and self.data.rows.words is None:
+            return Picked(columns)
+        masked = Masked(columns, free.encoders((name,))[0])
+        return (masked, free._training[name]) if name in free._from_inner_splits else masked
 
     @property
     def nbytes(self) -> int:
@@ -69,10 +89,11 @@ class Encodings:
         data, y = self.data, self.data.y
         if not data.task.classifies:
             y = Rescaled.of(y, logged=bool(y.min() > 0 and is_skewed(y))).standardise(y)
-        return TrainingData(data.rows.values, y, data.fitting_weights, data.task, data.splitter, data.splitter.seed)
+        task = data.task.without_deviance()
+        return TrainingData(data.rows.values, y, data.fitting_weights, task, data.splitter, data.splitter.seed)
 
     @cached_property
-    def _leading(self) -> Array:
+    def leading(self) -> Array:
         """Columns from the most useful to the least."""
         if not self.data.rows.values.shape[1]:
             return np.arange(0)
@@ -91,7 +112,7 @@ class Encodings:
 
     def pair_means(self) -> Fitted:
         """Numbers that repeat are taken as categories too, alone and in pairs."""
-        leading = self._leading[:30]
+        leading = self.leading[:30]
         distinct = np.array([len(np.unique(values)) for values in encoders.sampled(self.data, leading).T])
         rows = min(len(self.data.y), encoders.SAMPLE_ROWS)
         alone = leading[(self.data.cardinalities[leading] == 0) & (distinct > 8) & (distinct < rows / 3)][:8]
@@ -100,12 +121,10 @@ class Encodings:
 
     def crosses(self) -> Fitted:
         """Means and counts of every pair of the leading categories."""
-        return self._means(
-            list(combinations(self._leading[self.data.cardinalities[self._leading] > 0][:10], 2)), True, 1
-        )
+        return self._means(list(combinations(self.leading[self.data.cardinalities[self.leading] > 0][:10], 2)), True, 1)
 
     def arithmetic(self) -> Fitted:
-        leading = self._leading[self.data.cardinalities[self._leading] == 0]
+        leading = self.leading[self.data.cardinalities[self.leading] == 0]
         return generated.fit_arithmetic(self._unencoded, leading) if len(leading) > 1 else Picked(np.arange(0))
 
     def axes(self) -> Fitted:
@@ -135,6 +154,8 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "quantiles": lambda fold: encoders.Quantiles.fit(fold.data),
     "ramps": lambda fold: encoders.Ramps.fit(fold.data, most=16),
     "one_hot": lambda fold: encoders.OneHot.fit(fold.data),
+    "signed": lambda fold: Signed.fit(fold.data, ramps=False),
+    "signed_ramps": lambda fold: Signed.fit(fold.data, ramps=True),
     "words": lambda fold: encoders.Words.fit(fold.data),
     "topics": lambda fold: encoders.Words.fit(fold.data, topics=24),
     "small_means": Encodings.small_means,

@@ -1,6 +1,7 @@
 """The search as a scikit-learn estimator."""
 
 import copy
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -22,6 +23,8 @@ from autostack.options import OPTIONS, Option, documented
 from autostack.search.store import ROOT
 from autostack.search.summary import leaderboard_rows
 from autostack.settings import Settings
+from autostack.stack.methods import UncertaintyAndReasons
+from autostack.stack.threshold import ThresholdRule
 
 if TYPE_CHECKING:
     from autostack.workflow.finalize import Outcome
@@ -42,6 +45,8 @@ estimate_ : dict
     set of `test_rows` rows.
 leaderboard_ : DataFrame
     The finished trials, the winner first.
+importance_ : Series
+    Each column's share of what moves the predictions, the largest first.
 oof_predictions_ : ndarray
     The winner's out-of-fold predictions.
 oof_members_ : DataFrame
@@ -66,7 +71,7 @@ Examples
 """
 
 
-class _AutoStack(BaseEstimator):
+class _AutoStack(UncertaintyAndReasons, BaseEstimator):
     def __init__(
         self,
         trials: int | None = None,
@@ -84,8 +89,11 @@ class _AutoStack(BaseEstimator):
         validation: str = Settings.validation,
         group: str | None = None,
         order_by: str | None = None,
+        gap: str | float | None = None,
         fold_column: str | None = None,
         weight: str | None = None,
+        exposure: str | None = None,
+        monotone: Any = None,
         max_latency_ms: float | None = None,
         fit_timeout: float | None = None,
         jobs: int | None = None,
@@ -99,7 +107,7 @@ class _AutoStack(BaseEstimator):
     ) -> None:
         self.trials, self.time, self.metric, self.positive = trials, time, metric, positive
         self.models, self.metas, self.folds, self.levels = models, metas, folds, levels
-        self.sampler = sampler
+        self.sampler, self.gap, self.exposure, self.monotone = sampler, gap, exposure, monotone
         self.drop, self.types, self.weight, self.validation = drop, types, weight, validation
         self.group, self.order_by, self.fold_column = group, order_by, fold_column
         self.max_latency_ms, self.fit_timeout, self.jobs, self.seed = max_latency_ms, fit_timeout, jobs, seed
@@ -161,12 +169,14 @@ class _AutoStack(BaseEstimator):
         self.best_spec_, self.best_score_ = assembly.spec.to_json(), self.summary_["best"]["score"]
         self.estimate_, self.leaderboard_ = self.summary_["estimate"], pd.DataFrame(leaderboard_rows(self.summary_))
 
+        self.importance_ = pd.Series(self.stack_.importance, name="importance")
+
         def by_row(values: Any) -> pd.DataFrame:
             return pd.DataFrame(values).set_axis(problem.ids.index).reindex(range(len(frame))).set_axis(frame.index)
 
-        oof = by_row(self.stack_.task.in_user_units(assembly.oof)).to_numpy()
+        oof = by_row(problem.dataset.in_user_units(assembly.oof)).to_numpy()
         self.oof_predictions_ = oof if is_classifier(self) else oof[:, 0]
-        self.oof_members_ = by_row(member_columns(assembly.member_oof, assembly.project))
+        self.oof_members_ = by_row(member_columns(assembly.member_oof, self.stack_.task, problem.dataset.rows))
         folds = fold_numbers(problem.dataset.splitter.plan(assembly.spec.folds), len(problem.ids))
         self.oof_folds_ = by_row(folds)[0].fillna(-1).to_numpy(dtype=int)
 
@@ -176,7 +186,7 @@ class _AutoStack(BaseEstimator):
         return X if is_records else checked_rows(self, X, reset=False, sparse=False)
 
     @documented()
-    def predict(self, X: Any, external: Any = None) -> np.ndarray:
+    def predict(self, X: Any, external: Any = None, threshold: float | None = None) -> np.ndarray:
         """Predict labels or values. One dict is one row.
 
         {parameters}
@@ -186,7 +196,12 @@ class _AutoStack(BaseEstimator):
         predictions : ndarray of shape (n_rows,)
         """
         rows = self._rows(X)
-        return self.stack_.answers(self.stack_.outputs(rows, external), getattr(self, "classes_", None))
+        stack = self.stack_.with_threshold(threshold)
+        return stack.answers(stack.outputs(rows, external), getattr(self, "classes_", None))
+
+    def _predicted(self, X: Any, external: Any) -> Any:
+        rows = self._rows(X)
+        return self.stack_._predicted(rows, external)
 
     @documented()
     def predict_members(self, X: Any) -> dict[str, np.ndarray]:
@@ -211,6 +226,10 @@ class _AutoStack(BaseEstimator):
         trial: int | None = None,
         compact: bool = False,
         register: str | None = None,
+        cost: Any = None,
+        min_recall: float | None = None,
+        min_precision: float | None = None,
+        threshold: float | None = None,
     ) -> Path:
         """Write a stack as an MLflow model folder, as `autostack export` does.
 
@@ -220,6 +239,7 @@ class _AutoStack(BaseEstimator):
         -------
         folder : Path
         """
+        from autostack.report.wording import threshold_line
         from autostack.workflow.exporting import export_search
         from autostack.workflow.guard import check_export_folder
         from autostack.workflow.packaging import write_export
@@ -227,13 +247,15 @@ class _AutoStack(BaseEstimator):
         check_is_fitted(self, "stack_")
         if register and not self.tracking:
             raise InputError("register= needs a search that was logged to MLflow. Fit with tracking=True.")
-        if trial is None and not compact:
-            check_export_folder(Path(folder), overwrite)
-            write_export(self._export, Path(folder))
-        else:
+        rule, packaged = ThresholdRule(cost, min_recall, min_precision, threshold), self._export
+        check_export_folder(Path(folder), overwrite)
+        if trial is not None or compact or rule.given:
             with self._search.opened() as search:
                 number = self.summary_["best"]["number"] if trial is None else trial
-                export_search(search, number, Path(folder), compact, overwrite, self.stack_.schema.inputs)
+                packaged = export_search(search, number, compact, rule, self.stack_.schema.inputs)
+        write_export(packaged, Path(folder))
+        if rule.given and self.verbose:
+            print(threshold_line(packaged.stack), file=sys.stderr)
         if register:
             from autostack.workflow.publishing import register_export_apart
 

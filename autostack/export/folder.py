@@ -63,6 +63,7 @@ class Export:
             "decision": asdict(stack.decision),
             "schema": {
                 "columns": schema.kinds,
+                "exposure": schema.exposure and schema.exposure.name,
                 "dropped": schema.dropped,
                 "identifiers": schema.identifiers,
                 "unnamed_inputs": None if schema.named else schema.inputs,

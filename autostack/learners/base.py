@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from autostack.data.dataset import Dataset
 from autostack.data.folds import Splitter
 from autostack.data.task import Task
 from autostack.learners.arrays import Array
@@ -30,7 +31,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Encoded training rows. Regression targets arrive standardised."""
+    """Encoded training rows. Regression targets arrive standardised; under a deviance, only scaled."""
 
     x: Any
     y: Array
@@ -41,10 +42,15 @@ class TrainingData:
     categorical: list[int] = field(default_factory=list)
     monitor: Monitor = field(default_factory=Monitor)
     held: HeldOut | None = None
+    increasing: int = 0  # the last output must not fall as any of this many last columns rises
 
     def take(self, rows: Array) -> "TrainingData":
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, splitter=self.splitter.take(rows))
+
+    @property
+    def constraints(self) -> list[int]:
+        return [0] * (self.x.shape[1] - self.increasing) + [1] * self.increasing
 
     @property
     def row_weights(self) -> Array:
@@ -88,6 +94,9 @@ class Learner:
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model
     log_target: bool = False
+    log_link: bool = False  # it can minimise a deviance, and then predicts the logarithm of the mean
+    monotone: bool = False  # it obeys `TrainingData.increasing`
+    trend: str = ""  # "trend" or "growth": it is fitted on targets less a straight or an exponential trend
     regresses: bool = True
     by_default: bool = True
     package: str | None = None  # a library that only this learner needs
@@ -123,18 +132,32 @@ class Rescaled:
     high: float
     logged: bool
     model: Any = None
+    linked: bool = False  # the model predicts the logarithm of the scaled mean
 
     @classmethod
-    def of(cls, y: Array, logged: bool) -> "Rescaled":
-        seen, margin = np.log(y) if logged else y, 0.1 * np.ptp(y)
+    def of(cls, y: Array, logged: bool, reach: float = 0.1) -> "Rescaled":
+        seen, margin = np.log(y) if logged else y, reach * np.ptp(y)
         low = y.min() - margin if y.min() < 0 else max(y.min() - margin, 0)
         return cls(float(seen.mean()), float(seen.std()) or 1.0, float(low), float(y.max() + margin), logged)
+
+    @classmethod
+    def for_learner(cls, data: Dataset, learner: Learner | None = None) -> "Rescaled":
+        """Without a `learner`, for a meta-learner, which must let its members follow a trend out of the range."""
+        reach = 1.0 if learner is None and data.time_column is not None else 0.1
+        units = cls.of(data.y, bool(learner and learner.log_target), reach)
+        if not data.task.power:
+            return units
+        floor = min(0.005 * data.y.mean(), data.y.min() / 2 or np.inf)  # a deviance needs positive predictions
+        linked = bool(learner and learner.log_link)
+        centre = 0.0 if linked or learner is None else units.centre
+        return replace(units, centre=centre, low=float(max(units.low, floor)), linked=linked)
 
     def standardise(self, y: Array) -> Array:
         return ((np.log(y) if self.logged else y) - self.centre) / self.scale
 
     def restore(self, predictions: Array) -> Array:
-        values = predictions.astype(float) * self.scale + self.centre
+        values = predictions.astype(float)
+        values = (np.exp(np.minimum(values, 50)) if self.linked else values) * self.scale + self.centre
         return np.clip(np.exp(np.minimum(values, 700)) if self.logged else values, self.low, self.high)
 
     def predict(self, x: Any) -> Array:

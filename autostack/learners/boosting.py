@@ -1,6 +1,6 @@
 """What the gradient boosting libraries share: settings that follow the table's size, and a cost formula."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,10 @@ def bin_count(training: TrainingData) -> int:
     return int(np.clip(len(training.y) // 25, 48, 255))
 
 
-def objective_name(training: TrainingData, binary: str, multiclass: str, squared: str, absolute: str) -> str:
+def objective_name(training: TrainingData, names: Mapping[str, str]) -> str:
+    """`names` has a library's word for each kind of classification and each regression loss."""
     task = training.task
-    return {"binary": binary, "multiclass": multiclass}.get(task.kind, squared if task.loss == "squared" else absolute)
+    return names[task.kind if task.classifies else "absolute" if task.absolute else task.loss]
 
 
 def class_count(training: TrainingData, parameter: str) -> dict[str, int]:

@@ -15,4 +15,14 @@ PRESETS |= {
     for name, learner in PRESETS.items()
     if learner.regresses
 }
+PRESETS |= {
+    f"{name}_{trend}": replace(PRESETS[name], name=f"{name}_{trend}", family=trend, trend=trend, prior_gain=gain)
+    for name, gain in {
+        "lightgbm": 3.0,
+        "lightgbm_shallow": 2.0,
+        "lightgbm_cautious": 1.5,
+        "linear_additive": 1.0,
+    }.items()
+    for trend in ("trend", "growth")
+}
 SPACES: dict[str, Space] = {space.base.family: space for module in _MODULES for space in getattr(module, "SPACES", ())}

@@ -6,6 +6,7 @@ from autostack.learners.base import Learner, Shape
 
 MOST_SCREENED = 100  # the columns that the "screened" encoder keeps
 
+FREE = "free_"  # before an encoder's name: fitted on the columns that have no monotone constraint
 LARGE = ("large_means", "topics")
 NATIVE = ("codes", "numbers", *LARGE)
 ORDINAL = ("filled", "small_means", *LARGE)
@@ -18,6 +19,12 @@ CROSSED = (*ORDINAL, "crosses")
 CURVES = ("ramps", *DENSE)
 SCREENED = ("screened", "small_means", *LARGE)
 GENERATED = (*ORDINAL, "arithmetic", "pair_means", "axes")
+
+
+def constrained(learner: Learner) -> Learner:
+    """Its encoders read only the free columns, since most would bend a constrained one. Those come last."""
+    signed = "signed_ramps" if "scaled" in learner.view or "screened" in learner.view else "signed"
+    return replace(learner, view=(*(FREE + name for name in learner.view), signed))
 
 
 def for_wide_tables(learner: Learner) -> Learner:

@@ -82,3 +82,16 @@ def fit_least_error(values: Array, y: Array, weights: Array, penalty: float, abs
         misses = np.abs(theta @ design - y)
         scaled = weights / np.maximum(misses, 0.05 * misses.mean() + 1e-12)
     return theta[:-1], theta[-1:]
+
+
+def fit_least_deviance(values: Array, y: Array, weights: Array, penalty: float, power: float) -> Array:
+    """By reweighted least squares. There is no bias, so that positive members give a positive sum."""
+    design = values[:, :, 0]
+    theta = np.full(len(design), 1 / len(design))
+    for _ in range(4):
+        means = theta @ design
+        scaled = weights / np.maximum(means, 0.02 * means.mean() + 1e-12) ** power
+        noise = ((design - y) ** 2 @ scaled).min() / len(y) + 1e-12
+        curvature = (design * scaled) @ design.T + penalty * noise * np.eye(len(design))
+        theta = _nonnegative_minimum(curvature, design @ (scaled * y), 0)
+    return theta

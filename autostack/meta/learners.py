@@ -14,7 +14,7 @@ from autostack.learners.families.lightgbm import LightGBM, fit_from
 from autostack.learners.families.linear import fit_penalised
 from autostack.learners.own import fit_estimator, output_method
 from autostack.learners.views import DENSE
-from autostack.learners.weights import fit_least_error, fit_log_linear
+from autostack.learners.weights import fit_least_deviance, fit_least_error, fit_log_linear
 from autostack.meta.editions import EDITIONS, Edition
 from autostack.storage import stored
 
@@ -53,7 +53,7 @@ def _steady_weights(training: TrainingData, values: Array) -> Array:
 
     The disagreement does not depend on a row's target, so this does not bias the fit.
     """
-    if training.task.classifies or len(values) < 3:
+    if training.task.classifies or training.task.power or len(values) < 3:
         return training.row_weights
     better = np.argsort(((values[:, :, 0] - training.y) ** 2) @ training.row_weights)[: 2 * len(values) // 3]
     disagreement = values[better, :, 0].var(axis=0) + 1e-12
@@ -73,11 +73,14 @@ def fit_pool(training: TrainingData, members: int, edition: Edition) -> Weighted
         penalties = edition.class_penalty * ease, edition.bias_penalty if task.width > 2 else BINARY_BIAS_PENALTY
         scores = np.log(values + floor, order="C")
         weights, biases = fit_log_linear(scores, training.y, row_weights, *penalties, prior / (prior.sum() or 1))
+    elif task.power:
+        weights = fit_least_deviance(values, training.y, row_weights, edition.value_penalty, task.power)
+        biases = np.zeros(1)
     else:
-        weights, biases = fit_least_error(
-            values, training.y, row_weights, edition.value_penalty, task.loss != "squared"
-        )
+        weights, biases = fit_least_error(values, training.y, row_weights, edition.value_penalty, task.absolute)
     kept = np.where(weights >= min(edition.sliver * weights.sum(), weights.max()), weights, 0)
+    if task.power:  # the predictions add up to the targets
+        return Weighted(kept * (row_weights @ training.y) / (kept @ values[:, :, 0] @ row_weights or 1), biases)
     return Weighted(kept * weights.sum() / (kept.sum() or 1), biases, task.classifies, floor)
 
 
@@ -127,6 +130,7 @@ class Corrected:
     pool: Weighted
     correction: LightGBM
     relative: bool
+    log_link: bool = False
 
     @property
     def weights(self) -> Array:
@@ -134,8 +138,10 @@ class Corrected:
 
     def predict(self, x: Array) -> Array:
         scores = _boosting_scores(self.pool, x)
-        scores = scores + self.correction.scores(_with_scores(self.pool, x, scores, self.relative))
-        return softmax(scores) if self.pool.log_linear else scores
+        correction = self.correction.scores(_with_scores(self.pool, x, scores, self.relative))
+        if self.log_link:
+            return scores * np.exp(correction)
+        return softmax(scores + correction) if self.pool.log_linear else scores + correction
 
 
 def _boosting_scores(pool: Weighted, x: Array) -> Array:
@@ -158,11 +164,13 @@ def fit_corrected(training: TrainingData, members: int, edition: Edition) -> Cor
     scores = _boosting_scores(pool, training.x)
     rounds = edition.rounds if training.task.width <= 2 else 20
     inputs = replace(training, x=_with_scores(pool, training.x, scores, edition.relative))
-    return Corrected(pool, fit_from(inputs, scores, rounds, **edition.booster), edition.relative)
+    log_link = bool(training.task.power)
+    correction = fit_from(inputs, np.log(scores + 1e-12) if log_link else scores, rounds, **edition.booster)
+    return Corrected(pool, correction, edition.relative, log_link)
 
 
 def _fit_linear(training: TrainingData, members: int, edition: Edition) -> Model:
-    return fit_penalised(training, 1.0, iterations=50)
+    return fit_penalised(replace(training, task=training.task.without_deviance()), 1.0, iterations=50)
 
 
 def _fit_forest(training: TrainingData, members: int, edition: Edition) -> Model:

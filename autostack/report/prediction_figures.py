@@ -1,23 +1,27 @@
 """Figures about the winner's out-of-fold predictions."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from autostack.data.cells import random_rows
 from autostack.data.metrics import ranked_counts
+from autostack.learners.arrays import Array
 from autostack.report.findings import Findings
 from autostack.report.style import BLUE, GREY, INK, canvas, class_colours, label_cell, short
 
 MOST_CLASSES = 12
 
 
-def _commonest(found: Findings, most: int) -> list[int]:
+def commonest(found: Findings, most: int) -> list[int]:
     counts = np.bincount(found.y, minlength=found.task.width)
     return sorted(label for label in np.argsort(-counts, kind="stable")[:most] if counts[label])
 
 
 def confusion(found: Findings) -> Figure:
-    shown, width = _commonest(found, MOST_CLASSES), found.task.width
+    shown, width = commonest(found, MOST_CLASSES), found.task.width
     counts = np.bincount(found.y * width + found.labels, minlength=width**2).reshape(width, width)
     totals, counts = counts.sum(axis=1, keepdims=True)[shown], counts[np.ix_(shown, shown)]
     shares = counts / totals
@@ -35,7 +39,7 @@ def confusion(found: Findings) -> Figure:
 
 def roc(found: Findings) -> Figure:
     figure, axes = canvas(4.2, top=0.1)
-    shown = [found.task.positive] if found.task.width == 2 else _commonest(found, 10)
+    shown = [found.task.positive] if found.task.width == 2 else commonest(found, 10)
     for label, colour in zip(shown, class_colours(len(shown)), strict=True):
         hits, misses = ranked_counts(found.y == label, found.predictions[:, label], np.ones((len(found.y), 1)))
         true, false = (np.append(0, counts / max(counts.max(), 1)) for counts in (hits, misses))
@@ -48,7 +52,7 @@ def roc(found: Findings) -> Figure:
         )
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":")
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
-    axes.legend(loc="lower right", fontsize=8)
+    axes.legend(loc="lower right", fontsize=9)
     return figure
 
 
@@ -65,23 +69,26 @@ def calibration(found: Findings) -> Figure:
     return figure
 
 
-def residuals(found: Findings) -> Figure:
+def residuals(found: Findings, against_actual: bool) -> Figure:
     shown = random_rows(len(found.y), 3_000)
     y, predicted = found.y[shown], found.predictions[shown, 0]
-    figure, (fit, misses) = canvas(3.8, left=1.0, top=0.15, width=10.8, ncols=2, gridspec_kw={"wspace": 0.25})
-    for axes, values, title, slope in ((fit, y, "actual", 1), (misses, y - predicted, "actual − predicted", 0)):
-        axes.scatter(predicted, values, s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)
-        axes.axline((predicted.mean(), slope * predicted.mean()), slope=slope, color=INK, linewidth=0.8)
-        axes.set(xlabel=f"predicted {short(found.task.target, 40)}", ylabel=title)
-        axes.locator_params(nbins=6)
+    values, title, slope = (y, "actual", 1) if against_actual else (y - predicted, "actual − predicted", 0)
+    figure, axes = canvas(3.8, left=1.0, top=0.15)
+    axes.scatter(predicted, values, s=7, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)
+    axes.axline((predicted.mean(), slope * predicted.mean()), slope=slope, color=INK, linewidth=0.8)
+    axes.set(xlabel=f"predicted {short(found.task.target, 40)}", ylabel=title)
+    axes.locator_params(nbins=6)
     return figure
 
 
-def importance(losses: dict[str, float], metric: str) -> Figure:
-    shown = list(losses.items())[:15]
-    figure, axes = canvas(max(2.0, 0.25 * len(shown) + 0.9), left=2.6, top=0.1)
-    axes.barh(range(len(shown)), [loss for _, loss in shown], color=BLUE)
-    axes.set_yticks(range(len(shown)), [short(name) for name, _ in shown])
-    axes.set(xlabel=f"{short(metric, 18)} worsens by", ylim=(len(shown) - 0.5, -0.5))
-    axes.locator_params(axis="x", nbins=4)
+def effect(values: Any, lines: dict[str, Array], limits: tuple[float, float], label: str) -> Figure:
+    """All columns' figures share `limits`, so that their slopes compare."""
+    figure, axes = canvas(2.6 + 0.3 * (len(lines) > 1), left=1.0, bottom=0.35, top=0.1 + 0.3 * (len(lines) > 1))
+    for (name, means), colour in zip(lines.items(), class_colours(len(lines)), strict=True):
+        axes.plot(values, means, color=colour, marker="o", markersize=3, label=f" {short(name, 10)}")
+    if len(lines) > 1:
+        axes.legend(loc="lower center", bbox_to_anchor=(0.45, 0.98), ncols=len(lines), fontsize=9, columnspacing=0.8)
+    margin = 0.06 * (limits[1] - limits[0]) or 1
+    axes.set(ylabel=short(label), ylim=(limits[0] - margin, limits[1] + margin))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
     return figure

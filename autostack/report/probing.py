@@ -1,82 +1,57 @@
-"""Findings that take new predictions: permutation importance and decision regions."""
-
-from collections.abc import Mapping
+"""Findings that take new predictions: columns' effects and decision regions."""
 
 import numpy as np
 
 from autostack.data.dataset import Dataset
 from autostack.data.rows import Rows
-from autostack.data.schema import Schema
-from autostack.data.text import HASHED_WORDS
 from autostack.errors import InputError, option, unknown
 from autostack.learners.arrays import Array
-from autostack.learners.base import TrainingData
-from autostack.learners.families.lightgbm import gains
-from autostack.report.findings import Regions
+from autostack.report.findings import Effect, Regions, cell_text, readable_columns
 from autostack.report.regions import GRID, MOST_POINTS, grid_axes
 from autostack.stack.fitted import FittedStack
-from autostack.stack.scoring import Scorer
 
-MOST_COLUMNS = 40
-PREDICTED_ROWS = 30_000
+EFFECTS, EFFECT_POINTS, AVERAGED_ROWS = 6, 12, 50
 
 
 def probe(
-    stack: FittedStack, unseen: Array, scorer: Scorer, member_oof: Mapping[str, Array], features: list[str]
-) -> tuple[dict[str, float], Regions | None]:
-    """`unseen` are rows that the stack's base models were not trained on."""
-    data, schema, random = scorer.data, stack.schema, np.random.default_rng(0)
-    spans = schema.spans
-    numeric = [column.name for column in schema.columns if column.kind in ("number", "boolean", "category")]
+    stack: FittedStack, data: Dataset, importance: dict[str, float], features: list[str]
+) -> tuple[list[Effect], Regions | None]:
+    kinds = stack.schema.kinds
+    numeric = [name for name in importance if kinds[name] in ("number", "boolean", "category")]
     if features and len(features) != 2:
         raise InputError(f"{option('features')} takes two columns.")
     for name in set(features) - set(numeric):
         raise unknown("numeric or category feature", name, numeric)
-    names = list(spans)
-    if len(names) > MOST_COLUMNS:  # a quick booster shortlists them
-        training = TrainingData(data.rows.values, data.y, None, data.task, data.splitter)
-        worth = gains(training)
-        names = sorted(names, key=lambda name: -worth[spans[name]].sum() if spans[name].size else -1)[:MOST_COLUMNS]
-
-    # Few rows are shuffled several times over.
-    picked = np.resize(random.permutation(unseen), min(PREDICTED_ROWS // len(names), 4 * len(unseen), 3_000))
-    sample, external = data.take(picked), {name: member_oof[name][picked] for name in stack.external}
-
-    def loss(rows: Rows) -> float:
-        outputs = stack.combine(rows, stack.member_outputs(rows) | external)
-        predicted = stack.decision.labels(outputs) if scorer.metric.needs == "labels" else outputs
-        return scorer.metric.sign * scorer.metric.score(data.task, sample.y, predicted, sample.weights)
-
-    base, shuffled = loss(sample.rows), sample.rows.take(random.permutation(len(picked)))
-    importance = {
-        name: float(np.nan_to_num(loss(_swapped(schema, sample.rows, shuffled, name)) - base)) for name in names
-    }
-    importance = dict(sorted(importance.items(), key=lambda item: -item[1]))
-    continuous = {column.name for column in schema.columns if column.kind == "number"}
-    leading = sorted((name for name in importance if name in numeric), key=lambda name: name not in continuous)
-    chosen = features or leading[:2]
-    if len(chosen) < 2 or stack.external or schema.keeps_raw:
-        return importance, None
-    return importance, _regions(stack, data.take(random.permutation(len(data.y))[:5_000]), chosen, spans)
+    if stack.external:
+        return [], None
+    sample = data.take(np.random.default_rng(0).permutation(len(data.y))[:5_000])
+    leading = [name for name, share in importance.items() if share and kinds[name] != "text"][:EFFECTS]
+    effects = [_effect(stack, sample.rows, name) for name in leading]
+    chosen = features or sorted(numeric[:EFFECTS], key=lambda name: kinds[name] != "number")[:2]
+    if len(chosen) < 2 or stack.schema.keeps_raw:
+        return effects, None
+    return effects, _regions(stack, sample, chosen, [name for name in importance if name not in chosen])
 
 
-def _swapped(schema: Schema, rows: Rows, others: Rows, name: str) -> Rows:
-    """`rows`, with one original column taken from `others`."""
-    values, words, raw, span = rows.values.copy(), rows.words, rows.raw, schema.spans[name]
-    values[:, span] = others.values[:, span]
-    if not span.size:
-        texts = [column.name for column in schema.columns if column.kind == "text"]
-        own = np.arange(words.shape[1]) // HASHED_WORDS == texts.index(name)
-        words = (words.multiply(~own) + others.words.multiply(own)).tocsr()
-        words.eliminate_zeros()
-    if raw is not None:
-        raw = raw.assign(**{name: others.raw[name].to_numpy()})
-    return Rows(values, words, raw)
+def _effect(stack: FittedStack, rows: Rows, name: str) -> Effect:
+    """Partial dependence. Each value is taken from a real row, which serves every kind of column."""
+    cells = readable_columns(stack.schema, rows, [name])[name].dropna()
+    if cells.dtype.kind in "fM":
+        values = cells.sort_values().iloc[(np.linspace(0.02, 0.98, EFFECT_POINTS) * len(cells)).astype(int)]
+        values = (cells.sort_values() if cells.nunique() <= EFFECT_POINTS else values).drop_duplicates()
+    else:
+        values = cells[cells.isin(cells.value_counts().index[:EFFECT_POINTS])].drop_duplicates()
+    averaged = np.tile(np.arange(min(AVERAGED_ROWS, len(rows))), len(values))
+    swapped = np.tile([column.name == name for column in stack.schema.required], (len(averaged), 1))
+    donors = rows.take(np.repeat(values.index, len(averaged) // len(values)))
+    varied = stack.schema.mixed(rows.take(averaged), donors, swapped)
+    outputs = stack.task.in_user_units(stack.combine(varied, stack.member_outputs(varied)))
+    return Effect(name, values, outputs.reshape(len(values), -1, stack.task.width).mean(axis=1))
 
 
-def _regions(stack: FittedStack, data: Dataset, names: list[str], spans: dict[str, Array]) -> Regions:
+def _regions(stack: FittedStack, data: Dataset, names: list[str], others: list[str]) -> Regions:
     """The other columns are held at the values of the row, of the first 40, for which these two matter most."""
-    values, columns = data.rows.values, [int(spans[name][0]) for name in names]
+    values, columns = data.rows.values, [int(stack.schema.spans[name][0]) for name in names]
     axes, mesh = grid_axes(values[:, columns])
     mesh = np.where(data.cardinalities[columns] > 0, mesh.round(), mesh)
 
@@ -89,15 +64,23 @@ def _regions(stack: FittedStack, data: Dataset, names: list[str], spans: dict[st
     tried = stack.combine(rows := varied(anchors, coarse), stack.member_outputs(rows))
     rows = varied(tried.reshape(len(anchors), len(coarse), -1).var(axis=1).sum(axis=1).argmax(keepdims=True), mesh)
     outputs = stack.member_outputs(rows)
-    heaviest = sorted(outputs, key=lambda name: -(stack.weights()[name] or 0))[:5]
-    task, panels = stack.task, {name: outputs[name] for name in heaviest} | {"stack": stack.combine(rows, outputs)}
+    heaviest = sorted(outputs, key=lambda name: -(stack.weights()[name] or 0))[:3]
+    task, panels = (
+        stack.task,
+        {name: rows.totals(outputs[name]) for name in heaviest} | {"stack": stack.combine(rows, outputs)},
+    )
     drawn = {
         name: each.argmax(axis=1) if task.classifies else task.in_user_units(each[:, 0])
         for name, each in panels.items()
     }
     if task.classifies:
         drawn["stack"] = stack.decision.labels(panels["stack"])
-    origins = [column.origin for name in names for column in stack.schema.columns if column.name == name]
-    points = np.column_stack([values[:, columns] + np.array(origins), task.in_user_units(data.y)])[:MOST_POINTS]
+    across, up = (column for name in names for column in stack.schema.columns if column.name == name)
+    origins = [across.origin, up.origin]
+    points = np.column_stack([values[:, columns] + np.array(origins), data.in_user_units(data.y)])[:MOST_POINTS]
     axes = (axes[0] + origins[0], axes[1] + origins[1])
-    return Regions((names[0], names[1]), axes, drawn, points, task.spellings)
+    anchor = readable_columns(stack.schema, rows.take([0]), others[:EFFECTS])
+    held = ", ".join(f"{name} {cell_text(cells[0])}" for name, cells in anchor.items())
+    held += f" and {len(others) - len(anchor.columns)} more" * (len(others) > len(anchor.columns))
+    levels = across.levels, up.levels
+    return Regions((names[0], names[1]), axes, drawn, points, task.spellings, task.target, held, levels)

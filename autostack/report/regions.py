@@ -29,16 +29,16 @@ def grid_axes(points: Array) -> tuple[tuple[Array, Array], Array]:
     return (across, up), np.column_stack([axis.ravel() for axis in np.meshgrid(across, up)])
 
 
-def draw_regions(regions: Regions) -> Figure:
+def draw_regions(regions: Regions, narrow: bool = False) -> Figure:
     count, classes = len(regions.panels), len(regions.labels)
-    columns = 2 if count == 4 else min(count, 3)
+    columns = min(count, 2 if narrow or count == 4 else 3)
     rows = -(-count // columns)
     spacing = {"hspace": 0.2, "wspace": 0.08}
     figure, panels = canvas(
-        2.9 * rows + 1.1,
-        0.9,
-        1.1,
-        width=3.3 * columns + 1,
+        (2.1 if narrow else 2.9) * rows + 1.4,
+        1.3 if regions.levels[1] else 0.9,
+        1.3,
+        width=5.4 if narrow else 3.3 * columns + 1,
         nrows=rows,
         ncols=columns,
         squeeze=False,
@@ -71,11 +71,19 @@ def draw_regions(regions: Regions) -> Figure:
             rasterized=True,
             **colours,
         )
+        for axis, levels in zip((axes.xaxis, axes.yaxis), regions.levels, strict=True):
+            if levels:
+                codes = range(0, len(levels), -(-len(levels) // (3 if axis is axes.xaxis else 8)))
+                axis.set_ticks(codes, [short(levels[code], 9) for code in codes])
+            else:
+                axis.get_major_locator().set_params(nbins=4)
         axes.set(xlim=extent[:2], ylim=extent[2:])
-        axes.set_title(short(name, 34), fontweight="bold" if name == "stack" else "normal")
+        axes.set_title(
+            short(name, 26 if narrow else 34), fontsize=10, fontweight="bold" if name == "stack" else "normal"
+        )
     for axes in panels.flat[count:]:
         axes.set_visible(False)
-    figure.supxlabel(short(regions.names[0], 60), y=0.55 / figure.get_figheight(), fontsize=10)
+    figure.supxlabel(short(regions.names[0], 60), y=0.75 / figure.get_figheight(), fontsize=10)
     figure.supylabel(short(regions.names[1], 36 * rows), x=0.01, fontsize=10)
     if classes:
         patches = [
@@ -83,13 +91,14 @@ def draw_regions(regions: Regions) -> Figure:
             for colour, label in zip(class_colours(classes), regions.labels[:10], strict=False)
         ]
         figure.legend(
-            handles=patches, loc="lower center", ncols=5 if max(map(len, regions.labels)) > 4 else 10, borderaxespad=0
+            handles=patches, loc="lower center", ncols=5 if max(map(len, regions.labels)) < 8 else 4, borderaxespad=0
         )
     else:
         figure.colorbar(
             dots,
-            figure.add_axes((0.35, 0.3 / figure.get_figheight(), 0.35, 0.1 / figure.get_figheight())),
+            figure.add_axes((0.3, 0.5 / figure.get_figheight(), 0.5, 0.1 / figure.get_figheight())),
             orientation="horizontal",
+            label=short(regions.target, 50),
         )
     return figure
 

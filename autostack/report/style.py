@@ -39,7 +39,7 @@ def canvas(
 
 
 def label_cell(axes: Any, row: int, column: int, text: str, dark: bool) -> None:
-    axes.text(column, row, text, ha="center", va="center", fontsize=8, color="white" if dark else INK)
+    axes.text(column, row, text, ha="center", va="center", fontsize=9, color="white" if dark else INK)
 
 
 def class_colours(count: int) -> list[Any]:

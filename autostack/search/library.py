@@ -9,12 +9,12 @@ from typing import Any
 from autostack.data.dataset import Dataset
 from autostack.encoding.encoders import numeric_columns
 from autostack.encoding.registry import is_skewed
-from autostack.errors import InputError, log, unknown
+from autostack.errors import InputError, listed, log, option, unknown
 from autostack.learners.base import Learner
 from autostack.learners.own import output_method, own_learner, reads_table, weight_argument
 from autostack.learners.presets import PRESETS, SPACES
 from autostack.learners.spaces import Space
-from autostack.learners.views import DENSE
+from autostack.learners.views import DENSE, constrained
 from autostack.meta.learners import METAS, Meta, own_meta
 from autostack.settings import import_object
 
@@ -73,10 +73,11 @@ class Choice:
 class Library:
     models: Choice
     meta_choice: Choice
+    monotone: bool = False
 
     @classmethod
-    def parse(cls, models: Iterable[Any], metas: Iterable[Any]) -> "Library":
-        library = cls(Choice.parse(models, PRESETS), Choice.parse(metas, METAS))
+    def parse(cls, models: Iterable[Any], metas: Iterable[Any], monotone: bool = False) -> "Library":
+        library = cls(Choice.parse(models, PRESETS), Choice.parse(metas, METAS), monotone)
         for name in library.models.names:
             if name != "default" and name not in PRESETS:
                 raise unknown("learner", name, [name for name in PRESETS if not name.endswith("_log")])
@@ -85,7 +86,18 @@ class Library:
         for name in library.meta_choice.names:
             if name != "default" and name not in METAS:
                 raise unknown("meta-learner", name, METAS)
+        if monotone:
+            library._check_monotone()
         return library
+
+    def _check_monotone(self) -> None:
+        unable = [name for name in self.models.names if name in PRESETS and not PRESETS[name].monotone]
+        unable += [name for name in self.meta_choice.names if name in METAS and METAS[name].flexible]
+        if unable := [*unable, *self.models.own, *self.meta_choice.own]:
+            raise InputError(
+                f"{listed(unable)} cannot guarantee {option('monotone')}. The learners that can are lightgbm, xgboost, "
+                "linear and the forests, under the meta-learners pool, blend and greedy."
+            )
 
     @property
     def reads_table(self) -> bool:
@@ -95,13 +107,13 @@ class Library:
     def metas(self) -> dict[str, Meta]:
         names = self.meta_choice.names
         own = {name: own_meta(name, estimator) for name, estimator in self.meta_choice.own.items()}
-        return {name: meta for name, meta in METAS.items() if name in names or "default" in names} | own
+        allowed = {name: meta for name, meta in METAS.items() if not (self.monotone and meta.flexible)}
+        return {name: meta for name, meta in allowed.items() if name in names or "default" in names} | own
 
     def learner(self, name: str, classifies: bool, settings: Mapping[str, Any] | None = None) -> Learner:
-        if settings:
-            return self._space(settings["family"], classifies).learner(name, settings)
-        if name not in self.models.own:
-            return PRESETS[name]
+        if settings or name not in self.models.own:
+            learner = self._space(settings["family"], classifies).learner(name, settings) if settings else PRESETS[name]
+            return constrained(learner) if self.monotone else learner
         estimator = self.models.own[name]
         view = () if reads_table(estimator) else DENSE
         return own_learner(name, estimator, output_method(estimator, classifies), view, in_search=True)
@@ -129,11 +141,13 @@ class Library:
     def learners(self, data: Dataset) -> dict[str, Learner]:
         """Those asked for that suit the table."""
         classifies, names = data.task.classifies, self.models.names
-        positive = not classifies and data.y.min() > 0
+        positive = not classifies and not data.task.power and data.y.min() > 0
         skewed = has_skewed_target(data)
 
         def wanted(learner: Learner) -> bool:
-            if not (classifies or learner.regresses):
+            if not (classifies or learner.regresses) or (self.monotone and not learner.monotone):
+                return False
+            if learner.trend and not _can_follow(learner.trend, data):
                 return False
             if learner.name in names:
                 return positive or not learner.log_target
@@ -149,7 +163,16 @@ class Library:
 
 
 def has_skewed_target(data: Dataset) -> bool:
-    return not data.task.classifies and data.y.min() > 0 and is_skewed(data.y)
+    """A model of the logarithm misses the mean, which is what a deviance asks for."""
+    return not data.task.classifies and not data.task.power and data.y.min() > 0 and is_skewed(data.y)
+
+
+def _can_follow(trend: str, data: Dataset) -> bool:
+    if data.task.classifies or data.time_column is None:
+        return False
+    if data.monotone is not None and data.monotone[data.time_column]:
+        return False
+    return bool(data.y.min() >= 0 and not data.task.log_target) if trend == "growth" else not data.task.power
 
 
 def _suits(learner: Learner, data: Dataset) -> bool:

@@ -8,11 +8,18 @@ from autostack.search.store import SearchFolder
 from autostack.search.trial import Trial
 from autostack.stack.spec import split_member
 
+CLEAR_GAIN = 0.003  # of the best single learner's error
+
 
 def selector_of(folder: SearchFolder) -> Selector:
     facts = folder.facts
     rough = facts["on_labels"] or any(name in facts["metric"] for name in ("roc_auc", "average_precision"))
     return Selector(facts["maximise"], rough, facts["settings"]["max_latency_ms"])
+
+
+def remaining_error(score: float, maximise: bool) -> float:
+    """How far a score is from a perfect one."""
+    return abs(1 - score if maximise and 0 < score <= 1 else score)
 
 
 def _estimate(folder: SearchFolder, winner: Trial) -> dict[str, Any]:
@@ -47,7 +54,7 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
     winner = folder.winner
     shared = ("task", "target", "metric", "maximise", "rows", "validation", "columns", "dropped", "leaks", "test")
     summary = {"name": folder.name, **{key: facts.get(key) for key in shared}}
-    summary["validation_reason"] = facts.get("validation_reason")
+    summary |= {key: facts.get(key) for key in ("validation_reason", "importance")}
     summary |= dict.fromkeys(("estimate", "best", "best_single", "plain_average", "stacking_helped"))
     # The luckiest of many tuned members would flatter the single learner, so only those that were kept count.
     kept = {split_member(name)[0] for name in winner.spec.models} if winner else set()
@@ -55,13 +62,15 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
     if winner and scored:
         single = min(scored, key=selector.loss)
         estimate = _estimate(folder, winner)
+        gain = selector.loss(single) - selector.sign * estimate["value"]
+        error = remaining_error(single.score or 0, facts["maximise"])
         widest = max(selector.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
         summary |= {
             "estimate": estimate,
             "best": winner.shown(),
             "best_single": {"model": single.learner, "folds": single.folds, "score": single.score},
             "plain_average": {"members": len(widest.spec.models), "score": widest.metrics.get("plain_average")},
-            "stacking_helped": len(winner.weights) > 1 and selector.sign * estimate["value"] < selector.loss(single),
+            "stacking_helped": len(winner.weights) > 1 and gain > CLEAR_GAIN * error,
         }
     summary["failed_learners"] = {block.learner: block.cause for block in folder.blocks if block.state == "failed"}
     summary["baseline"] = facts.get("baseline")

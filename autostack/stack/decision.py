@@ -21,6 +21,7 @@ class Decision:
     cuts: list[float] | None = None  # ordered classes: borders for the expected rank
     positive: int = 1
     ranks: list[int] | None = None  # each class's place, where that is not its number
+    expected: dict[str, float | None] | None = None  # under a threshold asked for: recall, precision, share flagged
 
     def labels(self, chances: Array) -> Array:
         if self.threshold is not None:

@@ -3,17 +3,20 @@
 import html
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from autostack.crossfit.loop import FoldModel, mean_prediction
+from autostack.data.drift import TableSummary
 from autostack.data.external import read_predictions
 from autostack.data.reading import as_table
 from autostack.data.rows import Rows
 from autostack.data.schema import Schema
+from autostack.data.table import Table
 from autostack.data.task import Task
 from autostack.errors import InputError, listed, option
 from autostack.execution.threads import one_thread
@@ -22,15 +25,20 @@ from autostack.learners.arrays import Array
 from autostack.options import documented
 from autostack.stack.decision import Decision
 from autostack.stack.levels import MetaLevels
+from autostack.stack.methods import UncertaintyAndReasons
+from autostack.stack.shapley import Explainer
+from autostack.stack.threshold import checked_share, require_two_classes
+from autostack.stack.uncertainty import Intervals, Sets
 from autostack.storage import stored
 
 CHUNK_ROWS = 8_192
 PARALLEL_ROWS = 200
+Part = TypeVar("Part")
 
 
 @stored("stack")
 @dataclass(repr=False)
-class FittedStack:
+class FittedStack(UncertaintyAndReasons):
     """A fitted stack, as `autostack.load` returns it.
 
     Attributes
@@ -39,6 +47,8 @@ class FittedStack:
         A classifier's labels, in the order of the columns of `predict_proba`.
     schema : Schema
         Each column's type and stored format.
+    importance : dict
+        Each column's share of what moves the predictions, the largest first.
     """
 
     schema: Schema
@@ -48,6 +58,10 @@ class FittedStack:
     external: list[str]  # those with weight whose predictions are made elsewhere
     meta: MetaLevels
     decision: Decision
+    uncertainty: Sets | Intervals | None = None
+    importance: dict[str, float] = field(default_factory=dict)
+    reference: Rows | None = None  # training rows that stand for the table
+    summary: TableSummary | None = None
 
     @property
     def classes_(self) -> Array:
@@ -56,7 +70,13 @@ class FittedStack:
         return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 or isinstance(labels[0], str) else None)
 
     @documented()
-    def predict(self, table: Any, external: Mapping[str, Any] | None = None, sep: str | None = None) -> Array:
+    def predict(
+        self,
+        table: Any,
+        external: Mapping[str, Any] | None = None,
+        sep: str | None = None,
+        threshold: float | None = None,
+    ) -> Array:
         """Predict labels or values. One dict is one row.
 
         {parameters}
@@ -65,7 +85,7 @@ class FittedStack:
         -------
         predictions : ndarray of shape (n_rows,)
         """
-        return self.answers(self.outputs(as_table(table, sep), external))
+        return self.with_threshold(threshold).answers(self.outputs(as_table(table, sep), external))
 
     @documented()
     def predict_proba(self, table: Any, external: Mapping[str, Any] | None = None, sep: str | None = None) -> Array:
@@ -93,7 +113,8 @@ class FittedStack:
         predictions : dict
             Each member's labels or values.
         """
-        outputs = self.member_outputs(self.schema.conform(as_table(table)))
+        rows = self.schema.conform(as_table(table))
+        outputs = {name: rows.totals(each) for name, each in self.member_outputs(rows).items()}
         return {name: replace(self, decision=Decision()).answers(each) for name, each in outputs.items()}
 
     def _facts(self) -> dict[str, str]:
@@ -120,12 +141,67 @@ class FittedStack:
             return self.task.in_user_units(outputs[:, 0])
         return (self.classes_ if classes is None else classes)[self.decision.labels(outputs)]
 
-    def outputs(self, source: Any, external: Mapping[str, Any] | None = None) -> Array:
-        table = as_table(source)
-        rows = self.schema.conform(table)
-        return self.combine(rows, self.member_outputs(rows) | self.external_outputs(self.schema.ids(table), external))
+    def with_threshold(self, threshold: float | None) -> "FittedStack":
+        if threshold is None:
+            return self
+        require_two_classes("threshold", self.task)
+        return replace(self, decision=Decision(checked_share("threshold", threshold), positive=self.task.positive))
 
-    def external_outputs(self, ids: pd.DataFrame, external: Mapping[str, Any] | None) -> dict[str, Array]:
+    def outputs(self, source: Any, external: Mapping[str, Any] | None = None) -> Array:
+        return self.rows_and_outputs(as_table(source), external)[1]
+
+    def rows_and_outputs(self, table: Table, external: Mapping[str, Any] | None) -> tuple[Rows, Array]:
+        rows = self.schema.conform(table)
+        given = self.external_outputs(rows, self.schema.ids(table), external) if self.external else {}
+        return rows, self.combine(rows, self.member_outputs(rows) | given)
+
+    def _predicted(self, X: Any, external: Any) -> tuple["FittedStack", Rows, Array]:
+        return self, *self.rows_and_outputs(as_table(X), external)
+
+    def added_later(self, part: Part | None, what: str) -> Part:
+        if part is None:
+            raise InputError(
+                f"This export was made before exports held {what}. Export its search again, or run: "
+                "autostack refit DIR DATA --out DIR2"
+            )
+        return part
+
+    def quantiles(self, rows: Rows, outputs: Array, levels: Array) -> Array:
+        if isinstance(intervals := self.added_later(self.uncertainty, "intervals"), Sets):
+            raise InputError(f"Classes have no quantiles. Ask for a set of them: {option('interval')} or predict_set.")
+        return self.task.in_user_units(intervals.quantiles(rows, outputs, levels))
+
+    def interval(self, rows: Rows, outputs: Array, coverage: float) -> Array:
+        coverage = checked_share("interval", coverage, 0.01, 0.998)
+        return self.quantiles(rows, outputs, np.array([1 - coverage, 1 + coverage]) / 2)
+
+    def sets(self, outputs: Array, coverage: float) -> Array:
+        """A mask, rows by classes."""
+        if isinstance(sets := self.added_later(self.uncertainty, "prediction sets"), Intervals):
+            raise InputError("A regression stack has no classes. Use predict_interval.")
+        return sets.contains(outputs, checked_share("interval", coverage, 0.01, 0.998))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        def predict(rows: Rows) -> Array:
+            return self.task.in_user_units(self.combine(rows, self.member_outputs(rows)))
+
+        if self.external:
+            raise InputError(f"{self.external[0]!r} was made elsewhere, so this stack cannot be explained.")
+        return Explainer(predict, self.schema, self.added_later(self.reference, "reasons"), list(self.importance))
+
+    def effects(self, rows: Rows, outputs: Array) -> pd.DataFrame:
+        """`base`, then each column's Shapley value."""
+        task = self.task
+        chosen = (
+            self.decision.labels(outputs) if task.width > 2 else np.full(len(rows), task.positive * task.classifies)
+        )
+        with one_thread():
+            effects = self._explainer.effects(rows, chosen)
+        base = task.in_user_units(outputs)[np.arange(len(rows)), chosen] - effects.sum(axis=1)
+        return pd.DataFrame(np.column_stack([base, effects]), columns=["base", *(c.name for c in self.schema.required)])
+
+    def external_outputs(self, rows: Rows, ids: pd.DataFrame, external: Mapping[str, Any] | None) -> dict[str, Array]:
         given = external or {}
         for name in self.external:
             if name not in given:
@@ -133,7 +209,9 @@ class FittedStack:
                     f"This stack needs the predictions of its member {name!r}, which was made elsewhere. "
                     f"Pass them with {option('external', {name: 'FILE'})}."
                 )
-        return {name: read_predictions(name, given[name], self.task, ids, len(ids)) for name in self.external}
+        return {
+            name: rows.rates(read_predictions(name, given[name], self.task, ids, len(ids))) for name in self.external
+        }
 
     def member_outputs(self, rows: Rows) -> dict[str, Array]:
         def predict(part: Rows) -> list[Array]:
@@ -158,7 +236,7 @@ class FittedStack:
         if not len(rows):
             return idle
         combined = self.meta.predict(rows, [outputs.get(name, idle) for name in self.names])
-        return combined / combined.sum(axis=1, keepdims=True) if self.task.classifies else combined
+        return combined / combined.sum(axis=1, keepdims=True) if self.task.classifies else rows.totals(combined)
 
     def weights(self) -> dict[str, float | None]:
         """Each used member's share; None under a meta-learner that has no weights."""

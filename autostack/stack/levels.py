@@ -23,7 +23,7 @@ CrossFit = Callable[[Sequence[Learner], Dataset, FoldPlan], list[tuple[Array, li
 def meta_input(rows: Rows, predictions: Sequence[Array], passthrough: bool) -> Rows:
     """What a meta-learner reads, in training and for new rows alike."""
     below = np.hstack(predictions)
-    return replace(rows, below=below) if passthrough else Rows(rows.values[:, :0], below=below)
+    return replace(rows, below=below) if passthrough else Rows(rows.values[:, :0], below=below, exposure=rows.exposure)
 
 
 @stored("meta_levels")

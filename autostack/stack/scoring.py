@@ -20,17 +20,20 @@ class Scorer:
         self.data, self.metric = data, metric
         self.plan = data.splitter.scoring_plan()
         if data.splitter.forward:  # the meta-learner needs OOF rows before the first that it predicts
-            first = data.splitter.plan(2)[0].train
-            self.plan = [split for split in self.plan if len(split.train) > len(first)]
+            covered = fold_numbers(data.splitter.plan(2), len(data.y)) >= 0
+            self.plan = [split for split in self.plan if covered[split.train].any()]
         folds = fold_numbers(self.plan, len(data.y))
         self.rows = np.flatnonzero(folds >= 0)
-        self._folds, self._y = folds[self.rows], data.y[self.rows]
+        self._folds, self._y = folds[self.rows], data.rows.totals(data.y)[self.rows]
         self._weights = np.ones(len(self.rows)) if data.weights is None else data.weights[self.rows]
+
+    def _totals(self, predictions: Array) -> Array:
+        return self.data.rows.totals(predictions)[self.rows]
 
     def decide(self, predictions: Array) -> Array:
         """What the metric takes, on the scored rows. Each fold's labels follow a rule tuned on other folds."""
         if self.metric.needs != "labels":
-            return predictions[self.rows]
+            return self._totals(predictions)
         labels = np.zeros(len(predictions), dtype=int)
         for train, held in self.plan:
             known = train[~np.isnan(predictions[train, 0])]
@@ -45,7 +48,7 @@ class Scorer:
 
     def loss(self, predictions: Array) -> float:
         """The smooth loss that the learners minimise, whatever the metric."""
-        errors = self.data.task.errors(self._y, predictions[self.rows])
+        errors = self.data.task.errors(self._y, self._totals(predictions))
         return float(np.average(errors, weights=self.data.task.fitting_weights(self._y, self._weights)))
 
     def spread(self, decided: Array) -> float:
@@ -55,7 +58,7 @@ class Scorer:
         return float(scores[np.isfinite(scores)].std()) if np.isfinite(scores).any() else 0.0
 
     def secondary(self, predictions: Array, decided: Array) -> dict[str, float]:
-        task, chances, scores = self.data.task, predictions[self.rows], {}
+        task, chances, scores = self.data.task, self._totals(predictions), {}
         labels = decided if self.metric.needs == "labels" else chances.argmax(axis=1)
         for metric in (METRICS[name] for name in SECONDARY[task.classifies]):
             if metric.name != "roc_auc" or chances.size <= 400_000 or task.width == 2:
@@ -73,13 +76,14 @@ class Scorer:
             scores -= np.nanmean(scores, axis=1, keepdims=True)
             scores[0] *= np.sqrt(share)
             scores += self.score(decided)
-        errors = self.data.task.errors(self._y[rows], predictions[self.rows[rows]])
+        errors = self.data.task.errors(self._y[rows], self._totals(predictions)[rows])
         return np.vstack([scores, np.sqrt(share) * weights[:RESAMPLES] @ errors / weights[:RESAMPLES].sum(axis=1)])
 
     def baseline(self) -> float | None:
         """The score of predicting the same for every row."""
-        guess = np.average(self.data.task.as_columns(self._y), axis=0, weights=self._weights)
-        guess = guess if self.data.task.loss == "squared" else np.median(self._y, keepdims=True)
+        y, weights = self.data.y[self.rows], self.data.rows.take(self.rows).totals(self._weights)
+        guess = np.average(self.data.task.as_columns(y), axis=0, weights=weights)
+        guess = np.median(y, keepdims=True) if self.data.task.absolute else guess
         try:
             score = self.score(self.decide(np.tile(guess, (len(self.data.y), 1)).astype(float)))
         except Exception:  # a user's own metric need not be defined for a constant

@@ -46,8 +46,9 @@ class StackSpec:
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"models": list(self.models), "fewer_folds": dict(self.fewer_folds)}
 
-    def describe(self) -> str:
-        return f"{self.meta} of {len(self.models)}, {layout(self.folds, self.passthrough, self.levels)}"
+    def describe(self, members: int = 0) -> str:
+        """`members` is how many have weight, where that is known."""
+        return f"{self.meta} of {members or len(self.models)}, {layout(self.folds, self.passthrough, self.levels)}"
 
 
 def layout(folds: int, passthrough: bool, levels: int) -> str:

@@ -1,6 +1,7 @@
 """An MLflow client, with the local store made ready."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from filelock import FileLock
 
 from autostack.files import replacing
 from autostack.tracking import location
+
+EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its GenAI pages
 
 
 def connect(root: Path, uri: str | None) -> Any:
@@ -22,6 +25,21 @@ def connect(root: Path, uri: str | None) -> Any:
             location.follow_move(root)
     uri = uri or location.local_uri(root)
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or (None if _is_databricks(uri) else uri))
+
+
+def log_values(
+    client: Any, run_id: str, params: dict[str, Any], metrics: list[tuple[str, Any, int]], tags: dict[str, Any]
+) -> None:
+    """A metric is a name, a value and a step. Metrics and tags that are None are left out."""
+    from mlflow.entities import Metric, Param, RunTag
+
+    now = int(1e3 * time.time())
+    client.log_batch(
+        run_id,
+        [Metric(key, value, now, step) for key, value, step in metrics if value is not None],
+        [Param(key, str(value)) for key, value in params.items()],
+        [RunTag(key, str(value)) for key, value in tags.items() if value is not None],
+    )
 
 
 def _is_databricks(uri: str) -> bool:

@@ -9,6 +9,15 @@ from typing import Any
 from autostack.files import remove
 from autostack.tracking import location
 
+# MLflow wants a type and a default for each. These defaults stand for "not asked".
+PARAMS: dict[str, tuple[Any, ...]] = {
+    "proba": ("boolean", False),
+    "interval": ("double", -1.0),
+    "quantiles": ("double", [], (-1,)),
+    "explain": ("long", 0),
+    "threshold": ("double", -1.0),
+}
+
 
 def add_mlflow_files(folder: Path) -> None:
     """The export carries autostack's code, since the name on PyPI is another project's."""
@@ -39,28 +48,35 @@ def add_mlflow_files(folder: Path) -> None:
 
     # Typed columns would refuse blanks in integers and integers in floats; the stack's schema reads them all.
     unnamed, task = manifest["schema"]["unnamed_inputs"], manifest["task"]
-    inputs = Schema(
-        [ColSpec(AnyType(), None if unnamed else name) for name in unnamed or manifest["schema"]["columns"]]
-    )
+    names = [*manifest["schema"]["columns"], *filter(None, [manifest["schema"].get("exposure")])]
+    inputs = Schema([ColSpec(AnyType(), None if unnamed else name) for name in unnamed or names])
     if unnamed and unnamed != [f"x{number}" for number in range(len(unnamed))]:
         inputs = None  # MLflow would number an array's columns 0, 1, 2, and those are other columns' names
     kinds = {bool: "boolean", int: "long", float: "double", str: "string"}
     outputs = Schema([ColSpec(kinds[type(task["labels"][0])] if task["labels"] else "double", task["target"])])
-    model = Model(signature=ModelSignature(inputs, outputs, ParamSchema([ParamSpec("proba", "boolean", False)])))
+    params = [ParamSpec(name, *kind) for name, kind in PARAMS.items()]
+    model = Model(signature=ModelSignature(inputs, outputs, ParamSchema(params)))
     mlflow.pyfunc.add_to_model(model, __name__, code="code", conda_env="conda.yaml", python_env="python_env.yaml")
     model.save(str(folder / "MLmodel"))
 
 
-def log_model(client: Any, experiment: str, run_id: str, folder: Path, move: bool = False) -> str:
-    """Log an export with a run, and return the model's address."""
+def log_model(client: Any, experiment: str, run_ids: list[str], folder: Path, move: bool = False) -> str:
+    """Log an export as an output of these runs, and return the model's address."""
     from mlflow.entities import LoggedModelOutput
 
     if not (folder / "MLmodel").exists():
         add_mlflow_files(folder)
-    model = client.create_logged_model(experiment, "stack", source_run_id=run_id)
+    scores = json.loads((folder / "manifest.json").read_text("utf-8"))["scores"]
+    recipe = json.loads((folder / "recipe.json").read_text("utf-8"))
+    name = f"trial-{scores['trial']:03}" + "-compact" * recipe["compact"]
+    params = {"trial": scores["trial"], "metric": scores["metric"], "compact": recipe["compact"], **recipe["rule"]}
+    params = {key: str(value) for key, value in params.items()}
+    model = client.create_logged_model(experiment, name, source_run_id=run_ids[0], params=params)
     client.log_model_artifacts(model.model_id, str(folder))
     client.finalize_logged_model(model.model_id, "READY")
-    client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+    client.log_metric(run_ids[0], "score", scores["score"], model_id=model.model_id)
+    for run_id in run_ids:
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
     if move:
         remove(folder)
     return model.model_uri
@@ -81,7 +97,10 @@ def register(client: Any, model_uri: str, run_id: str, name: str) -> str:
     if os.environ.get("MLFLOW_REGISTRY_URI", client.tracking_uri) != client.tracking_uri:
         # A registry in another store knows nothing of this one's models, so it is given the files' address.
         return client.create_model_version(name, client.get_logged_model(model_id).artifact_location, run_id).version
-    return client.create_model_version(name, model_uri, run_id, model_id=model_id).version
+    version = client.create_model_version(name, model_uri, run_id, model_id=model_id).version
+    # The UI reads this tag, and not the registry.
+    client.set_logged_model_tags(model_id, {"mlflow.modelVersions": json.dumps([{"name": name, "version": version}])})
+    return version
 
 
 class _Served:
@@ -89,11 +108,19 @@ class _Served:
         self._stack = stack
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        import pandas as pd
+        import numpy as np
 
-        if not (params or {}).get("proba"):
-            return self._stack.predict(model_input)
-        return pd.DataFrame(self._stack.predict_proba(model_input), columns=self._stack.task.column_names())
+        from autostack.data.reading import as_table
+        from autostack.errors import unknown
+        from autostack.stack.request import Request
+
+        for name in (params or {}).keys() - PARAMS.keys():
+            raise unknown("parameter", name, PARAMS)
+        asked = {name: value for name, value in (params or {}).items() if not np.array_equal(value, PARAMS[name][1])}
+        if asked.keys() <= {"threshold"}:
+            return self._stack.predict(model_input, **asked)
+        frame = Request(**asked).frame(self._stack, as_table(model_input), None)
+        return frame.iloc[:, 1:] if asked.keys() == {"proba"} else frame
 
 
 def _load_pyfunc(path: str) -> _Served:

@@ -18,12 +18,13 @@ from autostack.search.summary import best_so_far, leaderboard_rows, selector_of,
 from autostack.search.trial import Trial
 from autostack.stack.spec import split_member
 from autostack.tracking import location
-from autostack.tracking.client import connect, experiment_folder
+from autostack.tracking.client import EXPERIMENT_KIND, connect, experiment_folder, log_values
 from autostack.tracking.model import log_model
 from autostack.tracking.ui import saved_view
 
 OOF_FILE = "oof.parquet"
 LEADERS_WITH_OOF = 3
+WINNER = "winner "  # before its run's name
 
 
 def _key(name: str) -> str:
@@ -51,14 +52,13 @@ class Runs:
     def _experiment(self, stem: str, local: bool) -> str:
         """Named as the search, with its id added if another search on the server has that name."""
         search_id = self.folder.facts["id"]
+        for found in self.client.search_experiments(filter_string=f"tags.`autostack.search` = '{search_id}'"):
+            return found.experiment_id  # under whatever name it has now
         for name in (stem, *(f"{stem}-{search_id[:length]}" for length in range(6, 33))):
-            found = self.client.get_experiment_by_name(name)
-            if found is None:
+            if self.client.get_experiment_by_name(name) is None:
                 artifacts = f"{location.artifact_root(self.folder.root)}/{search_id[:12]}" if local else None
-                page = {"mlflow.experimentKind": "custom_model_development"} | saved_view(self.folder.facts["maximise"])
+                page = EXPERIMENT_KIND | saved_view(self.folder.facts["maximise"])
                 return self.client.create_experiment(name, artifacts, self._identity | page)
-            if found.tags.get("autostack.search") == search_id and found.lifecycle_stage == "active":
-                return found.experiment_id
         raise RuntimeError("its MLflow experiment was deleted too often; run mlflow gc")
 
     @contextmanager
@@ -76,42 +76,65 @@ class Runs:
             self.client.log_artifacts(run_id, artifacts)
         self.client.set_terminated(run_id, status)
 
-    def _log(
-        self, run_id: str, params: dict[str, Any], metrics: list[tuple[str, Any, int]], tags: dict[str, Any]
-    ) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
-        now = int(1e3 * time.time())
-        self.client.log_batch(
-            run_id,
-            [Metric(key, value, now, step) for key, value, step in metrics if value is not None],
-            [Param(key, str(value)) for key, value in params.items()],
-            [RunTag(key, str(value)) for key, value in tags.items() if value is not None],
-        )
-
     def send_trials(self) -> None:
         self.folder.read_new_trials()
-        for trial in self.folder.trials:
-            if str(trial.number) not in self._sent:
-                self._send(trial)
-                self._sent.add(str(trial.number))
-                self.folder.unsent_oof(trial.number).unlink(missing_ok=True)
+        for trial in self.unsent():
+            self._send(trial)
+            self._sent.add(str(trial.number))
+            self.folder.unsent_oof(trial.number).unlink(missing_ok=True)
+        self._mark_winner()
+
+    def _mark_winner(self) -> None:
+        winner = self.folder.winner and str(self.folder.winner.number)
+        for number, run in self._runs.items():
+            if number and run.lifecycle_stage == "active" and run.run_name.startswith(WINNER) != (number == winner):
+                name = WINNER * (number == winner) + run.run_name.removeprefix(WINNER)
+                self.client.update_run(run.run_id, name=name)
+                self._runs[number] = self.client.get_run(run.run_id).info
+
+    def _active(self, number: int | None) -> str | None:
+        """The id of a trial's run, or of the summary run."""
+        run = self._runs.get(None if number is None else str(number))
+        return run.run_id if run and run.lifecycle_stage == "active" else None
+
+    def unsent(self) -> list[Trial]:
+        return [trial for trial in self.folder.trials if str(trial.number) not in self._sent]
+
+    def lacks_report(self) -> bool:
+        run_id = self._active(None)
+        return not run_id or all(file.path != "report.html" for file in self.client.list_artifacts(run_id))
+
+    def lacks_model(self) -> bool:
+        run_id = self._active(None)
+        return not run_id or not getattr(self.client.get_run(run_id).outputs, "model_outputs", None)
+
+    def log_export(self, export: Path, move: bool = False) -> tuple[str, str]:
+        """The logged model's address and its run: its trial's, unless that was deleted. Winners show on the summary."""
+        scores, summary_run = json.loads((export / "manifest.json").read_text("utf-8"))["scores"], self._active(None)
+        runs = [self._active(scores["trial"]), summary_run if move or not self._active(scores["trial"]) else None]
+        run_ids = [run_id for run_id in runs if run_id]
+        return log_model(self.client, self.experiment, run_ids, export, move), run_ids[0]
 
     def _send(self, trial: Trial) -> None:
         spec, facts = trial.spec, self.folder.facts
         used = {split_member(member)[0] for member in spec.models}
-        params = spec.to_json() | {"models": ",".join(spec.models), "members": len(spec.models)}
+        weighted = [split_member(member)[0] for member in trial.weights or spec.models]
+        params = spec.to_json() | {"models": ",".join(spec.models), "members": len(weighted)}
         params["fewer_folds"] = ",".join(f"{name}:{folds}" for name, folds in spec.fewer_folds)
-        params |= {f"use_{learner}": learner in used for learner in facts["learners"]}
+        params |= {f"use_{learner}": learner in weighted for learner in facts["learners"]}
+        for family in facts.get("families", ()):
+            params[f"use_{family}"] = any(f"{learner}_".startswith(f"{family}_") for learner in weighted)
         params |= {"added": ",".join(trial.added)} | {
             _key(name): each for name, each in trial.params.items() if name not in params
         }
         metrics = [(key, value, 0) for key, value in {"score": trial.score, **trial.metrics}.items()]
         tags = {"autostack.metric": facts["metric"], "autostack.origin": trial.origin, "autostack.cause": trial.cause}
         tags["autostack.state"], status = trial.state, "FAILED" if trial.state == "failed" else "FINISHED"
-        name = f"{trial.number:03} " + (f"pruned {trial.added[0]}" if trial.state == "pruned" else spec.describe())
+        # The name carries the score, since the UI forgets its columns on a reload.
+        what = trial.added[0] if trial.state == "pruned" else spec.describe(len(weighted))
+        name = f"{trial.number:03} {trial.state if trial.score is None else format(trial.score, '#.5g')} {what}"
         with self._run(str(trial.number), name, status, trial.metrics["seconds"]) as (run_id, artifacts):
-            self._log(run_id, params, metrics, tags | {"mlflow.note.content": trial.cause})
+            log_values(self.client, run_id, params, metrics, tags | {"mlflow.note.content": trial.cause})
             (artifacts / "spec.json").write_text(json.dumps(spec.to_json() | {"tuned": self._tuned(used)}, indent=1))
             (artifacts / "members.json").write_text(json.dumps(trial.members, indent=1))
             if (oof := self.folder.unsent_oof(trial.number)).exists():
@@ -156,13 +179,18 @@ class Runs:
             estimate = [
                 (f"estimate_{key}", value, len(summary["trials"])) for key, value in (summary["estimate"] or {}).items()
             ]
+            test = [("test_score", (summary["test"] or {}).get("score"), len(summary["trials"]))]
             tags = {
                 "autostack.trials": len(summary["trials"]),
                 "autostack.best_trial": (summary["best"] or {}).get("number"),
             }
             params = {key: facts[key] for key in ("task", "metric", "rows", "validation")}
-            self._log(
-                run_id, params, curve + estimate if curve else [], tags | {"dataset_digest": facts["dataset_digest"]}
+            log_values(
+                self.client,
+                run_id,
+                params,
+                (curve + estimate if curve else []) + test,
+                tags | {"dataset_digest": facts["dataset_digest"]},
             )
             pd.DataFrame(leaderboard_rows(summary)).to_csv(artifacts / "leaderboard.csv", index=False)
             (artifacts / "summary.json").write_text(json.dumps(summary | {"trials": len(summary["trials"])}, indent=1))
@@ -170,7 +198,7 @@ class Runs:
                 self.client.log_artifact(run_id, str(report))
                 report.unlink()
             if (outbox / "model").is_dir():
-                log_model(self.client, self.experiment, run_id, outbox / "model", move=True)
+                self.log_export(outbox / "model", move=True)
         return run_id
 
 

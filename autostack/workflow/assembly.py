@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,9 +12,9 @@ import numpy as np
 
 from autostack.crossfit.block import Block
 from autostack.crossfit.jobs import ALL_ROWS
-from autostack.crossfit.loop import Fold, FoldModel, fit_fold
+from autostack.crossfit.loop import FoldModel
 from autostack.crossfit.runner import Runner
-from autostack.data.folds import Split
+from autostack.data.drift import TableSummary
 from autostack.execution.threads import one_thread
 from autostack.learners.arrays import Array
 from autostack.search.catalog import MemberCatalog
@@ -22,8 +23,12 @@ from autostack.search.store import SearchFolder
 from autostack.search.trial import Trial
 from autostack.stack.decision import Decision
 from autostack.stack.fitted import FittedStack
+from autostack.stack.importance import column_importance
 from autostack.stack.levels import Stacking
+from autostack.stack.shapley import reference_rows
 from autostack.stack.spec import StackSpec
+from autostack.stack.threshold import ThresholdRule
+from autostack.stack.uncertainty import fit_uncertainty
 from autostack.workflow.project import Project
 
 
@@ -40,6 +45,31 @@ class Assembly:
     def oof(self) -> Array:
         """The stack's own out-of-fold predictions."""
         return self._evaluator.cross_validate(self.spec)[0]
+
+    def oof_of(self, spec: StackSpec) -> Array:
+        """Another stack's, in the user's units."""
+        self._evaluator.load(self.catalog.blocks_in(spec.members), self._runner)
+        return self.scorer.data.in_user_units(self._evaluator.cross_validate(spec)[0])
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        return column_importance(self.project.problem.schema, self.scorer.data, self.oof, self.scorer.rows)
+
+    def for_deployment(self, compact: bool, rule: ThresholdRule) -> FittedStack:
+        """The stack with its intervals, its threshold, and what reasons and drift checks need."""
+        data, schema, scored, oof = self.scorer.data, self.project.problem.schema, self.scorer.rows, self.oof
+        asked = rule.decision(data, oof, scored) if rule.given else None
+        with ThreadPoolExecutor(1) as beside, warnings.catch_warnings(action="ignore"):
+            uncertainty = beside.submit(fit_uncertainty, data, oof, scored)
+            stack = self.fit(compact)
+            return replace(
+                stack,
+                decision=asked or stack.decision,
+                importance=self.importance,
+                reference=data.rows.take(scored[reference_rows(data.rows.values[scored], oof[scored])]),
+                summary=TableSummary.of(schema, data.rows, data.time_column),
+                uncertainty=uncertainty.result(),
+            )
 
     def fit(self, compact: bool = False, every_member: bool = False) -> FittedStack:
         """The meta-learner takes milliseconds. Base learners come from the cache, unless `compact` refits each once."""
@@ -64,20 +94,6 @@ class Assembly:
 
     def _blocks_of(self, member: str) -> list[Block]:
         return self.catalog.blocks_in({member: self.spec.members[member]})
-
-    def one_fold(self, stack: FittedStack) -> tuple[FittedStack, Array]:
-        """The stack with one fold's base models only, and the rows that those never saw."""
-        data, plan, shared = self._runner.data, self._runner.plan(self.spec.folds), dict[bytes, Any]()
-        fold, members = len(plan) - 2 if self.catalog.forward else 0, {}
-        for member in stack.members:
-            block = self._blocks_of(member)[0]
-            learner = self.catalog.learner(block.learner)
-            if block.folds == self.spec.folds and not learner.leaves_one_out(data.splitter, len(data.y)):
-                members[member] = self._runner.models(block, shared, fold)
-            else:  # every one of its stored models has seen some of these rows
-                rows = Fold(data, Split(plan[fold].train, np.arange(0)), learner.most_rows)
-                members[member] = [fit_fold(learner, rows, step=self._on_all_rows(block).step)[1]]
-        return replace(stack, members=members), plan[fold].held
 
     @staticmethod
     def _on_all_rows(block: Block) -> Block:

@@ -10,12 +10,13 @@ from autostack.data.reading import as_table
 from autostack.errors import InputError, SearchError, listed, option
 from autostack.execution.threads import one_thread
 from autostack.export import folder as export
+from autostack.export.folder import Export
 from autostack.search.store import SearchFolder
 from autostack.search.summary import chosen_trial, summarise
 from autostack.search.trial import Trial
 from autostack.settings import Settings
-from autostack.stack.fitted import FittedStack
 from autostack.stack.spec import StackSpec, split_member
+from autostack.stack.threshold import ThresholdRule
 from autostack.workflow.assembly import Assembly, reopened
 from autostack.workflow.guard import check_export_folder
 from autostack.workflow.packaging import package, stack_scores, write_export
@@ -23,16 +24,18 @@ from autostack.workflow.project import Project, with_own
 
 
 def export_search(
-    folder: SearchFolder, number: int | None, out: Path, compact: bool, overwrite: bool, inputs: list[str] | None = None
-) -> tuple[Trial, FittedStack]:
+    folder: SearchFolder,
+    number: int | None,
+    compact: bool,
+    rule: ThresholdRule,
+    inputs: list[str] | None = None,
+) -> Export:
     """`inputs` are the columns that an array will have, where those are not all of the searched table's."""
-    check_export_folder(out, overwrite)
     trial = chosen_trial(folder, number)
     with reopened(folder, trial) as assembly:
-        packaged = package(assembly, stack_scores(summarise(folder), trial.number), compact)
+        packaged = package(assembly, stack_scores(summarise(folder), trial.number), compact, rule)
     packaged.stack.schema.inputs = inputs or packaged.stack.schema.inputs
-    write_export(packaged, out)
-    return trial, packaged.stack
+    return packaged
 
 
 def refit(
@@ -81,8 +84,7 @@ def refit(
         evaluator.load(blocks, runner)
         if evaluator.evaluate(trial, None) is None:
             raise SearchError(f"The meta-learner failed: {trial.cause}.")
-        packaged = package(
-            Assembly(project, spec, catalog, evaluator, runner), {"score": trial.score}, recipe["compact"]
-        )
+        assembly, rule = Assembly(project, spec, catalog, evaluator, runner), ThresholdRule(**recipe.get("rule", {}))
+        packaged = package(assembly, {"score": trial.score}, recipe["compact"], rule)
     write_export(packaged, out)
     return trial

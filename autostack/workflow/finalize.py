@@ -12,7 +12,7 @@ from autostack.data.table import Table
 from autostack.errors import log
 from autostack.execution.workers import WorkerError
 from autostack.export.folder import Export
-from autostack.report.findings import Findings, gather
+from autostack.report.findings import Findings
 from autostack.search.store import SearchFolder
 from autostack.search.summary import summarise
 from autostack.search.trial import Trial
@@ -21,6 +21,7 @@ from autostack.tracking.tracker import Tracker
 from autostack.workflow.assembly import Assembly
 from autostack.workflow.packaging import package, stack_scores, write_export
 from autostack.workflow.predicting import predict_test
+from autostack.workflow.reporting import findings_of
 
 REPORTING = "autostack.report.page"  # the tracker's process draws the summary run's report
 
@@ -47,9 +48,12 @@ def finalize_search(
         # A short limit is passed by a little rather than leave MLflow without its runs.
         tracker.give_up_after(max(started + settings.time + 1.6 - time.monotonic(), 0.3))
     background = ThreadPoolExecutor(1)
-    if tracker and changed:
-        findings = gather(summary, assembly.scorer, assembly.member_oof, assembly.oof)
+    # A full report is never replaced by a short one. Under a time limit, the next `ui` or `sync` renews it.
+    full = folder.facts.get("full_report")
+    if tracker and changed and not (full and settings.time):
+        findings = findings_of(summary, assembly, full and full["features"])
         background.submit(_draw_report, tracker, findings, outbox / "report.html")
+        folder.update(full_report=full and full | {"trials": len(folder.trials)})
     export = package(assembly, stack_scores(summary, best))
     if test:
         folder.update(test=predict_test(export.stack, assembly.project, test, settings.external_test, folder.path))
@@ -59,10 +63,11 @@ def finalize_search(
         write_export(export, outbox / "model", for_mlflow=False)
     background.shutdown()
     estimate = {"trials": len(folder.trials), "of": summary["estimate"]}
-    folder.update(summarised=len(folder.trials), logged_trial=best, estimate=estimate)
+    importance = export.stack.importance
+    folder.update(summarised=len(folder.trials), logged_trial=best, estimate=estimate, importance=importance)
     if tracker:
         tracker.finish()
-    return Outcome(folder, summary | {"test": folder.facts.get("test")}, assembly, export)
+    return Outcome(folder, summary | {"test": folder.facts.get("test"), "importance": importance}, assembly, export)
 
 
 def _draw_report(tracker: Tracker, findings: Findings, path: Path) -> None:

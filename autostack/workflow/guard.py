@@ -33,6 +33,10 @@ def check_file(
         )
 
 
+def check_page(path: Path) -> None:
+    check_file(path, PAGES, is_ours=lambda path: path.read_bytes()[:15].lower() == b"<!doctype html>" or None)
+
+
 def check_unnamed_files(paths: Iterable[Path], root: Path) -> None:
     """For files whose names the command chooses, in a folder that the user named."""
     written = (root / LEDGER).read_text().split() if (root / LEDGER).exists() else []

@@ -9,6 +9,9 @@ import pandas as pd
 
 from autostack.data.folds import fold_numbers
 from autostack.data.reading import as_table
+from autostack.data.rows import Rows
+from autostack.data.schema import Schema
+from autostack.data.task import Task
 from autostack.learners.arrays import Array
 from autostack.search.store import SearchFolder
 from autostack.search.summary import chosen_trial
@@ -16,15 +19,14 @@ from autostack.stack.fitted import FittedStack
 from autostack.workflow.assembly import reopened
 from autostack.workflow.guard import TABLES, check_file, check_unnamed_files, record_written
 from autostack.workflow.predicting import prediction_frame, write_frames
-from autostack.workflow.project import Project
 
 
-def member_columns(stack_outputs: Mapping[str, Array], project: Project) -> pd.DataFrame:
+def member_columns(stack_outputs: Mapping[str, Array], task: Task, rows: Rows) -> pd.DataFrame:
     """A column per member, or per member and class."""
-    task, columns = project.problem.dataset.task, dict[str, Array]()
+    columns: dict[str, Array] = {}
     for member, outputs in stack_outputs.items():
         names = task.column_names(f"{member}.") if task.classifies else [member]
-        columns |= dict(zip(names, task.in_user_units(outputs).T, strict=True))
+        columns |= dict(zip(names, task.in_user_units(rows.totals(outputs)).T, strict=True))
     return pd.DataFrame(columns)
 
 
@@ -45,17 +47,20 @@ def write_oof_files(
     with reopened(folder, trial) as assembly:
         problem, data = assembly.project.problem, assembly.project.problem.dataset
         task = data.task
-        y = np.array(task.spellings, dtype=object)[data.y] if task.classifies else task.in_user_units(data.y)
+        y = np.array(task.spellings, dtype=object)[data.y] if task.classifies else data.in_user_units(data.y)
         facts = pd.DataFrame({"fold": fold_numbers(data.splitter.plan(trial.spec.folds), len(y)), task.target: y})
-        members = member_columns(assembly.member_oof | {"stack": assembly.oof}, assembly.project)
-        frames[f"oof{suffix}"] = pd.concat([_identified(problem.ids), facts, members], axis=1)
+        members = member_columns(assembly.member_oof | {"stack": assembly.oof}, task, data.rows)
+        frames[f"oof{suffix}"] = pd.concat([_identified(problem.ids, problem.schema), facts, members], axis=1)
         if test is not None:
             stack, table = assembly.fit(every_member=True), as_table(test, sep)
             rows, ids = stack.schema.conform(table), stack.schema.ids(table)
-            outputs = stack.member_outputs(rows) | stack.external_outputs(ids, external)
-            outputs = {name: outputs[name] for name in stack.names} | {"stack": stack.combine(rows, outputs)}
-            frames[f"test{suffix}"] = pd.concat([_identified(ids), member_columns(outputs, assembly.project)], axis=1)
-            frames["submission.csv"] = _submission(stack, ids, outputs["stack"], problem.metric.needs)
+            outputs = stack.member_outputs(rows) | stack.external_outputs(rows, ids, external)
+            combined = stack.combine(rows, outputs)
+            outputs = {name: outputs[name] for name in stack.names} | {"stack": rows.rates(combined)}
+            keys = table.frame[[found for name in stack.schema.fold_keys if (found := table.find(name))]]
+            identified = _identified(pd.concat([ids, keys.reset_index(drop=True)], axis=1), stack.schema)
+            frames[f"test{suffix}"] = pd.concat([identified, member_columns(outputs, task, rows)], axis=1)
+            frames["submission.csv"] = _submission(stack, ids, combined, problem.metric.needs)
     for name in frames:
         check_file(out / name, TABLES, [test, *external.values()])
     for name, frame in frames.items():
@@ -64,8 +69,11 @@ def write_oof_files(
     return [out / name for name in frames]
 
 
-def _identified(ids: pd.DataFrame) -> pd.DataFrame:
-    return ids.reset_index(drop=True) if len(ids.columns) else pd.DataFrame({"row": ids.index})
+def _identified(ids: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Rows without an identifier get their number."""
+    if len(ids.columns) > len(schema.fold_keys) or "row" in ids:
+        return ids.reset_index(drop=True)
+    return ids.reset_index(names="row")
 
 
 def _submission(stack: FittedStack, ids: pd.DataFrame, outputs: Array, needs: str) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Predictions as files."""
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,18 +10,24 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
-from autostack.data.numbers import read_numbers
+from autostack.data.cells import random_rows
 from autostack.data.reading import PARQUET, WORKBOOKS, read_chunks, read_table
+from autostack.data.schema import is_blank
 from autostack.data.table import Table
-from autostack.errors import InputError, listed, log, silenced
+from autostack.errors import InputError, log, silenced
 from autostack.export.folder import load
 from autostack.files import replacing
 from autostack.learners.arrays import Array
 from autostack.stack.fitted import FittedStack
+from autostack.stack.request import Request
 from autostack.workflow.guard import TABLES, check_file
+from autostack.workflow.labelled import Labelled
 
 if TYPE_CHECKING:
     from autostack.workflow.project import Project
+
+
+NOTABLE_SHARE = 0.02  # of the importance; `evaluate` names the other columns too
 
 
 def prediction_frame(stack: FittedStack, ids: pd.DataFrame, outputs: Array, proba: bool) -> pd.DataFrame:
@@ -55,16 +62,38 @@ def write_frames(frames: Iterable[pd.DataFrame], path: Path) -> int:
 
 
 def predict_file(
-    export: Path, data: Path, out: Path, proba: bool, external: Mapping[str, Any], trust: bool, sep: str | None = None
+    export: Path,
+    data: Path,
+    out: Path,
+    request: Request,
+    external: Mapping[str, Any],
+    trust: bool,
+    sep: str | None = None,
 ) -> int:
     stack = load(export, trust)
     check_file(out, TABLES, [data, *external.values()], partial(_holds_predictions, stack))
-    if proba and not stack.task.classifies:
-        raise InputError("--proba needs a classifier, and this export predicts numbers. Leave it out.")
     # Predictions made elsewhere are aligned with the whole file.
     tables = [read_table(data, sep)] if stack.external else read_chunks(data, sep)
-    frames = (prediction_frame(stack, stack.schema.ids(each), stack.outputs(each, external), proba) for each in tables)
-    return write_frames(frames, out)
+    spellings = np.array(stack.task.spellings, dtype=object)
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for number, table in enumerate(tables):
+            yield pd.concat([stack.schema.ids(table), request.frame(stack, table, external, spellings)], axis=1)
+            if not number:
+                _warn_of_changes(stack, table, f"autostack evaluate {shlex.join(map(str, [export, data]))}")
+
+    return write_frames(frames(), out)
+
+
+def _warn_of_changes(stack: FittedStack, table: Table, command: str) -> None:
+    if stack.summary:
+        sample = table.take(random_rows(len(table.frame), 5_000))
+        with silenced():
+            moved = stack.summary.moved(stack.schema, stack.schema.conform(sample), sample)
+        for name in [name for name, share in stack.importance.items() if name in moved and share >= NOTABLE_SHARE][:3]:
+            log.warning(f"Column {name!r} has moved: {moved[name]}")
+    if (target := table.find(stack.task.target)) and not is_blank(table.frame[target]):
+        log.warning(f"The rows have the target {target!r}, which is not used. To score them, run: {command}")
 
 
 def _holds_predictions(stack: FittedStack, path: Path) -> bool | None:
@@ -87,21 +116,6 @@ def predict_test(
     file = folder / "test-predictions.csv"
     write_frames([prediction_frame(stack, stack.schema.ids(test), outputs, task.classifies)], file)
     result: dict[str, Any] = {"predictions": file.as_posix(), "rows": len(outputs), "score": None}
-    if target := test.find(task.target):
-        y = task.encode(test.frame[target], test)
-        known = y >= 0 if task.classifies else ~np.isnan(y)
-        weight = project.options["weight"] and test.find(project.options["weight"])
-        weights = np.nan_to_num(read_numbers(test.frame[weight], test)[0])[known] if weight else None
-        if known.any():
-            predicted = stack.decision.labels(outputs) if metric.needs == "labels" else outputs
-            score = metric.score(task, y[known].astype(project.problem.dataset.y.dtype), predicted[known], weights)
-            result["score"] = score if np.isfinite(score) else None
-        if task.classifies and (y < 0).any():
-            log.warning(
-                f"{(y < 0).sum():,} of {len(y):,} test row(s) have unseen labels "
-                f"({listed(test.frame[target][y < 0].unique().tolist(), 3)}), and are not in the test score. "
-                f"The classes are {listed(task.spellings)}."
-            )
-        if known.any() and np.isnan(y).any():
-            log.warning(f"{np.isnan(y).sum():,} test row(s) without a target are not in the test score.")
+    if labelled := Labelled.of(task, test, project.options["weight"]):
+        result["score"] = labelled.score(stack, metric, outputs)
     return result

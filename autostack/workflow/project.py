@@ -50,7 +50,7 @@ class Project:
 
     @classmethod
     def prepare(cls, table: Table, settings: Settings, test: Table | None = None) -> "Project":
-        library = Library.parse(settings.models, settings.metas)
+        library = Library.parse(settings.models, settings.metas, bool(settings.monotone))
         own_metric = users_metric(settings.metric)
         problem = prepare(table, replace(settings, metric=own_metric or settings.metric), library.reads_table, test)
         data, external = problem.dataset, {}
@@ -58,8 +58,11 @@ class Project:
             plain = name.isascii() and name.replace("-", "_").isidentifier()
             if not plain or name in PRESETS or name in library.models.own:
                 raise InputError(f"A member cannot be called {name!r}. Use letters and digits, and no learner's name.")
-            external[name] = read_predictions(name, source, data.task, problem.ids, problem.table_rows)
-            check_alignment(name, external[name], data.task, data.y)
+            given = read_predictions(
+                name, source, data.task, problem.ids[problem.schema.identifiers], problem.table_rows
+            )
+            check_alignment(name, given, data.task, data.rows.totals(data.y))
+            external[name] = data.rows.rates(given)
         library.learners(data)  # an unsuitable choice is refused before a folder is made
         check_study_choices(settings.sampler, library.models.spaces)
         if data.weights is not None:
@@ -95,7 +98,7 @@ class Project:
         new, old = self.problem, stored.problem
         unsaid = {"validation", "metric", *(name for name in ("task", "positive") if getattr(settings, name) is None)}
         given, kept = (json.loads(json.dumps(each.options)) for each in (self, stored))
-        if any(given[name] != kept.get(name, given[name]) for name in given.keys() - unsaid):
+        if any((given[name] or None) != (kept.get(name) or None) for name in given.keys() - unsaid):
             return False
         if (settings.metric and new.metric.name.removeprefix("neg_") != old.metric.name.removeprefix("neg_")) or (
             new.table_rows != old.table_rows
@@ -150,6 +153,7 @@ class Project:
             "dropped": problem.schema.dropped,
             "leaks": problem.leaks,
             "learners": [*self.learners, *self.external],
+            "families": sorted({each.family for each in self.learners.values() if not (each.own or each.trend)}),
             "trials_with_oof": int(OOF_FILES_BYTES // (8 * len(data.y) * (data.task.width + 1))),
         }
         return SearchFolder.create(path, facts)
@@ -166,7 +170,8 @@ class Project:
         problem = Problem(
             data, schema, metric, ids, facts["table_rows"], facts["leaks"], facts.get("validation_reason")
         )
-        library = Library.parse(*(with_own(options[kind], own[kind]) for kind in ("models", "metas")))
+        models, metas = (with_own(options[kind], own[kind]) for kind in ("models", "metas"))
+        library = Library.parse(models, metas, data.monotone is not None)
         return cls(problem, library, external, options, own["metric"], facts["dataset_digest"])
 
     @cached_property

@@ -2,17 +2,17 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import Timeout
 
-from autostack.errors import SearchError
+from autostack.errors import InputError, SearchError, log
 from autostack.execution.workers import Worker
 from autostack.files import replacing
 from autostack.search.store import STUDY, SearchFolder
 from autostack.tracking import location
-from autostack.tracking.model import log_model, register
+from autostack.tracking.model import register
 from autostack.tracking.runs import Runs
 from autostack.workflow.opening import search_lock
 
@@ -28,9 +28,30 @@ def _synced(folder: SearchFolder, uri: str | None) -> Iterator[tuple[Runs, str |
             except Timeout:
                 running = True
             runs = Runs(folder.path, uri)
+            if not running and runs.folder.winner:
+                _fill_outbox(runs)
             yield runs, None if running else runs.send_summary()
     except Exception as error:
         raise SearchError(f"MLflow could not be updated: {location.failure(error, uri)}") from None
+
+
+def _fill_outbox(runs: Runs) -> None:
+    """Make again what a new store, or one from which runs were deleted, would otherwise lack."""
+    folder, outbox = runs.folder, runs.folder.path / "outbox"
+    full = folder.facts.get("full_report")
+    stale = bool(full) and folder.facts["full_report"]["trials"] != len(folder.trials)
+    report = (stale or runs.lacks_report()) and not (outbox / "report.html").exists()
+    model = runs.lacks_model() and not (outbox / "model").exists()
+    trials = [
+        each for each in runs.unsent() if each.state == "complete" and not folder.unsent_oof(each.number).exists()
+    ]
+    if report or model or trials:
+        from autostack.workflow.outbox import rebuild
+
+        try:
+            rebuild(folder, trials, model, report)
+        except (InputError, SearchError) as error:
+            log.warning(f"MLflow gets the runs without the model, the report or the OOF files: {error}")
 
 
 def sync(folder: SearchFolder, uri: str | None) -> str:
@@ -50,17 +71,19 @@ def study_journal(folder: SearchFolder) -> Path:
     return journal
 
 
-def attach_report(folder: SearchFolder, report: Path) -> None:
+def attach_report(folder: SearchFolder, report: Path, features: list[str]) -> None:
     """It replaces the summary run's shorter report at the next sync, which `autostack ui` does."""
     with replacing(folder.path / "outbox" / "report.html") as draft:
         shutil.copyfile(report, draft)
+    with suppress(Timeout), search_lock(folder.path).acquire(timeout=0):  # a running search owns its facts
+        SearchFolder(folder.path).update(full_report={"trials": len(folder.trials), "features": features})
 
 
 def register_export(folder: SearchFolder, uri: str | None, export: Path, name: str) -> str:
     with _synced(folder, uri) as (runs, run_id):
         if run_id is None:
             raise SearchError("the search is still running")
-        return register(runs.client, log_model(runs.client, runs.experiment, run_id, export), run_id, name)
+        return register(runs.client, *runs.log_export(export), name)
 
 
 def register_export_apart(folder: SearchFolder, uri: str | None, export: Path, name: str) -> str:

@@ -3,29 +3,26 @@
 import math
 from contextlib import ExitStack
 
-import numpy as np
 import pyarrow
 
 from autostack.data.reading import as_table
 from autostack.data.table import Table
 from autostack.errors import InputError, option
 from autostack.execution.threads import one_thread
-from autostack.files import replacing
 from autostack.learners.arrays import Array
 from autostack.report.table_notes import describe
 from autostack.search.loop import Search
-from autostack.search.store import SearchFolder
-from autostack.search.summary import chosen_trial, selector_of
+from autostack.search.summary import chosen_trial
 from autostack.search.trial import Trial
 from autostack.settings import Settings
 from autostack.tracking.autolog import autologging_paused
 from autostack.tracking.location import chosen_uri
-from autostack.tracking.runs import LEADERS_WITH_OOF
 from autostack.tracking.tracker import Tracker
 from autostack.workflow import cache_cleanup
 from autostack.workflow.assembly import Assembly
 from autostack.workflow.finalize import REPORTING, Outcome, finalize_search, finalize_seconds
 from autostack.workflow.locking import Caller, locked_folder
+from autostack.workflow.outbox import leave_oof
 from autostack.workflow.project import Project
 
 
@@ -55,7 +52,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
 
         def on_trial(trial: Trial, predictions: Array | None) -> None:
             if tracker and predictions is not None:
-                _leave_oof(folder, trial, project.problem.dataset.task.in_user_units(predictions))
+                leave_oof(folder, trial, lambda: project.problem.dataset.in_user_units(predictions))
             folder.add_trial(trial)
             if tracker:
                 tracker.notify()
@@ -77,11 +74,3 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
     if caller.tracked:
         cache_cleanup.trim_cache(caller.root, settings.cache_gb * 1e9)
     return outcome
-
-
-def _leave_oof(folder: SearchFolder, trial: Trial, predictions: Array) -> None:
-    selector = selector_of(folder)
-    ahead = sum(selector.loss(other) <= selector.loss(trial) for other in selector.eligible(folder.trials))
-    if trial.number < folder.facts["trials_with_oof"] or ahead < LEADERS_WITH_OOF:
-        with replacing(folder.unsent_oof(trial.number)) as draft:
-            np.save(draft, predictions)

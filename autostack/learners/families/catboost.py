@@ -23,6 +23,16 @@ from autostack.learners.spaces import Range, Space
 from autostack.learners.views import GENERATED, ORDINAL
 from autostack.storage import stored
 
+_OBJECTIVES = {
+    "binary": "Logloss",
+    "multiclass": "MultiClass",
+    "squared": "RMSE",
+    "absolute": "MAE",
+    "poisson": "Poisson",
+    "tweedie": "Tweedie:variance_power=1.5",
+    "gamma": "Tweedie:variance_power=1.99",  # it has no gamma loss, and takes no power of 2
+}
+
 
 @stored("catboost")
 @dataclass
@@ -51,7 +61,7 @@ def fit_catboost(training: TrainingData, rate: float, **params: Any) -> CatBoost
     rate, monitor = learning_rate(training, rate), training.monitor
     rounds = monitor.fixed_step or 1_000
     params |= class_count(training, "classes_count") | {
-        "loss_function": objective_name(training, "Logloss", "MultiClass", "RMSE", "MAE"),
+        "loss_function": objective_name(training, _OBJECTIVES),
         "eta": rate,
         "iterations": rounds,
         "random_seed": training.seed,
@@ -75,6 +85,6 @@ def fit_catboost(training: TrainingData, rate: float, **params: Any) -> CatBoost
 
 _PARAMS = {"rate": 0.06, "depth": 6, "border_count": 128, "rsm": 0.5}
 _PRESET = Learner("catboost", "catboost", fit_catboost, ORDINAL, _PARAMS, boosting_cost(3.0), 1.0, 300_000)
-PRESETS = [replace(_PRESET, staged=True, package="catboost", by_default=False)]
+PRESETS = [replace(_PRESET, staged=True, log_link=True, package="catboost", by_default=False)]
 _RANGES = {"rate": Range(0.03, 0.15), "depth": Range(4, 8, log=False), "l2_leaf_reg": Range(0.5, 20.0)}
 SPACES = [Space(PRESETS[0], _RANGES, {"means": ORDINAL, "generated": GENERATED})]

@@ -63,6 +63,8 @@ def fit_forest(
     }
     if training.weights is not None:  # or a row of next to no weight would still get a leaf of its own
         options["min_weight_fraction_leaf"] = 0.5 / len(training.y)
+    if training.increasing and np.ptp(training.y):
+        options["monotonic_cst"] = training.constraints
     if task.classifies:
         kind = ensemble.ExtraTreesClassifier if extra else ensemble.RandomForestClassifier
         options["criterion"] = "entropy"
@@ -98,7 +100,7 @@ def _preset(name: str, family: str, view: tuple[str, ...], prior_gain: float, ef
         growing = effort * 1.4e-5 * shape.rows * (2 + min(shape.columns, 200) ** 0.5) * classes
         return 0.05 + growing + 2e-5 * shape.held
 
-    return Learner(name, family, fit_forest, view, params, cost, prior_gain, most_rows=50_000)
+    return Learner(name, family, fit_forest, view, params, cost, prior_gain, most_rows=50_000, monotone=True)
 
 
 PRESETS = [

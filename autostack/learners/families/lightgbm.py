@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autostack.data.task import VARIANCE_POWERS
 from autostack.learners.arrays import Array, softmax
 from autostack.learners.base import Learner, Shape, TrainingData
 from autostack.learners.boosting import (
@@ -26,6 +27,10 @@ from autostack.storage import stored
 
 FEW_LEAVES = 5  # presets with no more are there for their small trees, and keep them on any table
 EMPTY_ROUNDS = 10
+_OBJECTIVES = {name: name for name in ("binary", "multiclass", *VARIANCE_POWERS)} | {
+    "squared": "l2",
+    "absolute": "fair",
+}
 _TRAINING_STATISTICS = re.compile(r"\n(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
 
 
@@ -57,7 +62,7 @@ def _booster(training: TrainingData, params: dict[str, Any], start: Array | None
     import lightgbm
 
     params = {
-        "objective": objective_name(training, "binary", "multiclass", "l2", "fair"),
+        "objective": objective_name(training, _OBJECTIVES),
         **class_count(training, "num_class"),
         "fair_c": 0.1,
         "metric": "None",
@@ -76,6 +81,8 @@ def _booster(training: TrainingData, params: dict[str, Any], start: Array | None
         **params,
     }
     params["min_data_in_leaf"] = min(params.get("min_data_in_leaf", 20), max(1, len(training.y) // 20))
+    if training.increasing:
+        params["monotone_constraints"] = training.constraints
     if not 20 <= len(training.y) <= 100_000:
         params["bagging_freq"] = 0
     params["feature_fraction"] = min(params.get("feature_fraction", 1), TREE_COLUMNS / training.x.shape[1])
@@ -114,6 +121,8 @@ def fit_lightgbm(training: TrainingData, rate: float, **params: Any) -> LightGBM
 
         booster.eval_valid(note)
         predictions = seen[0].reshape(len(monitor.x), -1)
+        if training.task.power:
+            return np.log(predictions)
         return np.hstack([1 - predictions, predictions]) if training.task.width == 2 else predictions
 
     def grow() -> None:
@@ -135,9 +144,9 @@ def fit_from(training: TrainingData, start: Array, rounds: int, **params: Any) -
     return _stored(booster, training)
 
 
-def _quick_booster(training: TrainingData) -> Any:
+def _quick_booster(training: TrainingData, **changes: Any) -> Any:
     params = {"learning_rate": 0.2, "num_leaves": 12, "max_bin": 31, "feature_fraction": 0.4, "lambda_l2": 1.0}
-    booster = _booster(training, params)
+    booster = _booster(training, params | changes)
     for _ in range(max(2, 50 // training.targets.shape[1])):
         booster.update()
     return booster
@@ -147,6 +156,13 @@ def gains(training: TrainingData) -> Array:
     """Each column's share of the gain in a small, quick booster."""
     gain = _quick_booster(training.take(training.splitter.sample(5_000))).feature_importance("gain") + 1e-9
     return gain / gain.sum()
+
+
+def contributions(training: TrainingData) -> Array:
+    """Each column's part in a quick regressor's predictions, for some hundreds of the rows."""
+    rows = training.x[:: max(1, len(training.y) // 300)]
+    booster = _quick_booster(training, feature_fraction=1.0, max_bin=63, min_data_in_leaf=10)
+    return booster.predict(rows, pred_contrib=True, num_threads=1)[:, :-1]
 
 
 def residuals(training: TrainingData) -> Array:
@@ -171,7 +187,8 @@ def _preset(
 ) -> Learner:
     params = {"rate": rate, "num_leaves": leaves, "min_data_in_leaf": leaf, "feature_fraction": share, **more}
     cost = boosting_cost(effort, 30 if "arithmetic" in view else 0)
-    return Learner(name, "lightgbm", fit_lightgbm, view, params, cost, prior_gain, staged=True)
+    learner = Learner(name, "lightgbm", fit_lightgbm, view, params, cost, prior_gain, staged=True, log_link=True)
+    return replace(learner, monotone="linear_tree" not in more)
 
 
 def _vicinity_cost(shape: Shape) -> float:

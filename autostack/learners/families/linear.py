@@ -1,4 +1,4 @@
-"""Logistic and ridge regression, and naive Bayes."""
+"""Logistic, ridge and log-link regression, and naive Bayes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,6 +28,8 @@ class Linear:
 def fit_penalised(training: TrainingData, penalty: float, iterations: int = 100) -> Model:
     from sklearn.linear_model import LogisticRegression, Ridge
 
+    if (training.increasing or training.task.power) and np.ptp(training.y):
+        return _fit_bounded(training, penalty, 2 * iterations)
     if not training.task.classifies:
         ridge = Ridge(penalty).fit(training.x.astype(float), training.y, sample_weight=training.weights)
         return Linear(ridge.coef_.reshape(-1, 1), np.atleast_1d(ridge.intercept_))
@@ -38,6 +40,27 @@ def fit_penalised(training: TrainingData, penalty: float, iterations: int = 100)
     return Linear(logistic.coef_.T, logistic.intercept_, logistic.classes_, training.task.width)
 
 
+def _fit_bounded(training: TrainingData, penalty: float, iterations: int) -> Linear:
+    """A generalised linear model whose coefficients for the increasing columns are not negative."""
+    from scipy.optimize import Bounds, minimize
+
+    task, x, y, weights = training.task, training.x.astype(float), training.y, training.row_weights
+
+    def objective(theta: Array) -> tuple[float, Array]:
+        scores = (x @ theta[:-1] + theta[-1])[:, None]
+        means = softmax(scores) if task.classifies else np.exp(scores.clip(-30, 30)) if task.power else scores
+        errors = task.errors(y, means) if task.classifies or task.power else (means[:, 0] - y) ** 2
+        slopes = weights * (means[:, -1] - y) * (means[:, 0] ** (1 - task.power) if task.power else 1)
+        loss = weights @ errors / (1 if task.classifies else 2) + penalty * theta[:-1] @ theta[:-1] / 2
+        return loss / len(y), np.append(x.T @ slopes + penalty * theta[:-1], slopes.sum()) / len(y)
+
+    start = np.append(np.zeros(x.shape[1]), np.log(np.average(y, weights=weights)) if task.power else 0)
+    bounds = Bounds(np.where([*training.constraints, 0], 0, -np.inf))
+    options = {"maxiter": iterations, "ftol": 1e-7}
+    theta = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return Linear(theta[:-1, None], theta[-1:], np.arange(2) if task.classifies else None, task.width)
+
+
 def fit_linear(training: TrainingData, penalty: float = 3.0) -> Model:
     """The penalty walks from its preset value for as long as the loss on inner splits falls."""
     sample = training.take(training.splitter.sample(20_000))
@@ -45,8 +68,11 @@ def fit_linear(training: TrainingData, penalty: float = 3.0) -> Model:
     splits = splits[-3:] if len(training.y) < 1_500 and training.task.width <= 2 else splits[-1:]
 
     def loss(candidate: float) -> float:
-        fits = ((fit_penalised(train, candidate, 50), held) for train, held in splits)
-        return sum(held.row_weights @ held.task.errors(held.y, model.predict(held.x)) for model, held in fits)
+        total = 0.0
+        for train, held in splits:
+            predicted = fit_penalised(train, candidate, 50).predict(held.x)
+            total += held.row_weights @ held.task.errors(held.y, np.exp(predicted) if held.task.power else predicted)
+        return total
 
     best, first = loss(penalty), penalty
     for factor in (4.0, 0.25):
@@ -86,7 +112,8 @@ def _cost(effort: float) -> Callable[[Shape], float]:
 
 
 def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float) -> Learner:
-    return Learner(name, "linear", fit_linear, view, {}, _cost(effort), prior_gain, 200_000, random=False)
+    learner = Learner(name, "linear", fit_linear, view, {}, _cost(effort), prior_gain, 200_000, random=False)
+    return replace(learner, log_link=True, monotone=True)
 
 
 PRESETS = [
@@ -97,6 +124,7 @@ PRESETS = [
         family="naive_bayes",
         build=fit_naive_bayes,
         regresses=False,
+        monotone=False,
         by_default=False,
     ),
     for_wide_tables(_preset("linear_screened", SCREENED, 1.0, 1.0)),

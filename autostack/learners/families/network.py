@@ -91,6 +91,8 @@ class _Optimiser:
         if training.task.classifies:
             self.targets += smoothing * (self.targets.mean(axis=0) - self.targets)
             self.layers[-1][-1] = np.log(self.targets.mean(axis=0) + 1e-4)
+        elif training.task.power:
+            self.layers[-1][-1] = np.log(np.average(training.y, weights=training.weights))
         self.average, self.updates = self.parameters.copy(), 0
         self.batch_rows = int(np.clip(len(training.y) // 8, 128, 512))
         self.batches = self._batches()
@@ -126,7 +128,10 @@ class _Optimiser:
         if task.classifies:  # the floor keeps denormal numbers, which are slow, out of the gradient
             scores = softmax(np.maximum(scores, scores.max(axis=1, keepdims=True) - 20))
         errors = scores - self.targets[rows]
-        if task.loss != "squared":
+        if task.power:
+            means = np.exp(scores.clip(-12, 12))
+            errors = np.clip((means - self.targets[rows]) * means ** (1 - task.power), -1e3, 1e3)
+        elif task.absolute:
             errors = np.clip(10 * errors, -1, 1)
         errors *= self.weights[rows] / len(rows)
         for number in reversed(range(len(self.layers))):
@@ -174,7 +179,9 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float, 
     def cost(shape: Shape) -> float:
         return effort * 0.015 * shape.rows**0.4 * (1 + shape.dense_columns / 300) * max(1, shape.rows / 10_000) ** 0.3
 
-    return Learner(name, "mlp", fit_network, view, params, cost, prior_gain, most_rows=200_000, staged=True)
+    return Learner(
+        name, "mlp", fit_network, view, params, cost, prior_gain, most_rows=200_000, staged=True, log_link=True
+    )
 
 
 PRESETS = [

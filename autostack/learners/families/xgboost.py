@@ -23,6 +23,16 @@ from autostack.learners.spaces import Range, Space
 from autostack.learners.views import GENERATED, ORDINAL
 from autostack.storage import stored
 
+_OBJECTIVES = {
+    "binary": "binary:logistic",
+    "multiclass": "multi:softprob",
+    "squared": "reg:squarederror",
+    "absolute": "reg:absoluteerror",
+    "poisson": "count:poisson",
+    "tweedie": "reg:tweedie",
+    "gamma": "reg:gamma",
+}
+
 
 @stored("xgboost")
 @dataclass
@@ -49,9 +59,7 @@ def fit_xgboost(training: TrainingData, rate: float, **params: Any) -> XGBoost:
 
     rate, monitor = learning_rate(training, rate), training.monitor
     params |= class_count(training, "num_class") | {
-        "objective": objective_name(
-            training, "binary:logistic", "multi:softprob", "reg:squarederror", "reg:absoluteerror"
-        ),
+        "objective": objective_name(training, _OBJECTIVES),
         "eta": rate,
         "max_depth": params["max_depth"] + round(np.log2(tree_growth(training))),
         "nthread": 1,
@@ -60,6 +68,10 @@ def fit_xgboost(training: TrainingData, rate: float, **params: Any) -> XGBoost:
         "max_bin": min(256, 4 * bin_count(training)),
         "colsample_bytree": min(1, TREE_COLUMNS / training.x.shape[1]),
     }
+    if training.increasing:
+        params["monotone_constraints"] = tuple(training.constraints)
+        if training.task.absolute:  # under that loss it resets the leaves afterwards, whatever the constraints
+            params |= {"objective": "reg:pseudohubererror", "huber_slope": 0.3, "max_delta_step": 2.0}
     data = xgboost.QuantileDMatrix(
         training.x, training.y, weight=training.weights, nthread=1, max_bin=params["max_bin"]
     )
@@ -93,6 +105,8 @@ PRESETS = [
         _cost,
         0.7,
         staged=True,
+        log_link=True,
+        monotone=True,
         package="xgboost",
         by_default=False,
     )
