@@ -181,33 +181,44 @@ def report(name: str | None, out: Path | None, features: tuple[str, str] | None)
 @commands.command()
 @search_option
 @options("trial")
-@click.option("--out", type=PATH, metavar="DIR", required=True, help="The folder to write.")
-@options("compact", "cost", "min_recall", "min_precision", "threshold", "register", "overwrite", "tracking_uri")
+@click.option("--out", type=PATH, metavar="DIR", help="The folder to write.")
+@options("onnx", "compact", "cost", "min_recall", "min_precision", "threshold", "register", "overwrite", "tracking_uri")
 def export(
     name: str | None,
     trial: int | None,
-    out: Path,
+    out: Path | None,
+    onnx: Path | None,
     compact: bool,
     register: str | None,
     overwrite: bool,
     tracking_uri: str | None,
     **rule: Any,
 ) -> None:
-    """Write a stack as an MLflow model folder."""
+    """Write a stack as an MLflow model folder, an ONNX file, or both."""
     from autostack.report.wording import threshold_line
     from autostack.stack.threshold import ThresholdRule
     from autostack.workflow.exporting import export_search
     from autostack.workflow.guard import check_export_folder
-    from autostack.workflow.packaging import write_export
+    from autostack.workflow.onnx_export import check_onnx, write_outputs
 
+    if not out and (register or not onnx):
+        raise InputError(
+            "Name the folder to write with --out DIR" + ("." if register else ", or a file with --onnx FILE.")
+        )
     folder = _folder(name)
-    check_export_folder(out, overwrite)
+    if out:
+        check_export_folder(out, overwrite)
+    if onnx:
+        check_onnx(folder, trial, onnx)
     packaged = export_search(folder, trial, compact, ThresholdRule(**rule))
-    stack, number = packaged.stack, packaged.scores["trial"]
-    write_export(packaged, out)
-    click.echo(f"Exported trial {number} of {folder.name!r}, with {len(stack.weights())} member(s), to {out}")
+    stack, written = packaged.stack, " and ".join(str(path) for path in (out, onnx) if path)
+    write_outputs(packaged, out, onnx)
+    number, members = packaged.scores["trial"], len(stack.weights())
+    click.echo(f"Exported trial {number} of {folder.name!r}, with {members} member(s), to {written}")
     if stack.decision.expected:
         click.echo(threshold_line(stack))
+    if not out:
+        return
     if stack.external:
         log.warning(f"This export needs predictions made elsewhere: predict with --external {stack.external[0]}=FILE.")
     if register:

@@ -109,7 +109,7 @@ OPTIONS = {
     "cost": Option("fp=1,fn=10", "dict or str", "Choose the threshold at which mistakes cost least."),
     "min_recall": Option("R", "float", "Choose the highest threshold that finds this share of the positive rows."),
     "min_precision": Option("P", "float", "Choose the lowest threshold at which this share of flagged rows is right."),
-    "onnx": Option("FILE", "str or path", "Also write the whole stack as one ONNX file."),
+    "onnx": Option("FILE", "str or path", "Write the whole stack as one ONNX file."),
     "log": Option("", "bool", "Also log the result to MLflow, in the experiment SEARCH-evaluations."),
     "table": Option("DATA", _TABLE, "The rows. Columns are matched by name, and extra ones are ignored."),
     # Python alone

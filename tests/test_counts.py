@@ -40,7 +40,7 @@ def test_predictions_follow_the_exposure():
     X.assign(claims=y).to_csv("train.csv", index=False)
     run("refit", model.export("model"), "train.csv", "--out", "again")
     np.testing.assert_allclose(autostack.load("again").predict(new), predicted, rtol=0.02)
-    with pytest.raises(InputError, match="lack the column.*years"):
+    with pytest.raises(InputError, match=r"lack the column.*years"):
         autostack.load("again").predict(new.drop(columns="years"))
     with pytest.raises(InputError, match="Exposures must be"):
         model.predict(new.assign(years=-1))
@@ -62,8 +62,8 @@ def test_every_family_fits_every_deviance(name, metric):
     X, _, rate = policies(400, 0)
     y = 1000 * rate * np.random.default_rng(0).gamma(8, 1 / 8, len(X))
     model = regressor(metric=metric, models=name, trials=1, folds=2).fit(X, y)
-    (member,) = model.predict_members(X).values()
-    assert member.min() > 0 and np.abs(np.log(member / (1000 * rate))).mean() < 0.25
+    members = np.array(list(model.predict_members(X).values()))
+    assert members.min() > 0 and np.abs(np.log(members / (1000 * rate.to_numpy()))).mean() < 0.25
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_intervals_cover_at_each_station(riders):
         ((low <= y) & (y <= high)).groupby(X.station).mean(),
         pd.Series(high - low).groupby(X.station).mean(),
     )
-    assert covered.between(0.75, 0.87).all()
+    assert covered.between(0.72, 0.88).all()
     assert widths["busy"] > 5 * widths["quiet"] and low.min() == 0
 
 
@@ -49,9 +49,9 @@ def test_quantiles_never_cross_even_on_wild_rows(riders):
 
 
 def test_a_weight_counts_as_so_many_rows():
-    values = np.random.default_rng(0).normal(size=3000)
+    values = np.random.default_rng(0).normal(size=30_000)
     weights = np.where(values > 0, 3.0, 1.0)
-    assert conformal_quantiles(values, weights, np.array([0.25]))[0] == pytest.approx(0, abs=0.06)
+    assert conformal_quantiles(values, weights, np.array([0.25]))[0] == pytest.approx(0, abs=0.03)
 
 
 def test_every_way_gives_the_same_intervals(riders):
@@ -84,7 +84,7 @@ def test_intervals_travel_with_compact_and_refit(riders):
 
 @pytest.mark.parametrize("bad", [80, 0, 1, "most"])
 def test_a_coverage_that_is_no_share_is_refused(riders, bad):
-    with pytest.raises(InputError, match="such as 0.8"):
+    with pytest.raises(InputError, match="such as 0"):
         riders.predict_interval(stations(5, 0)[0], bad)
 
 

@@ -15,10 +15,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, SVR
 
 from autostack import storage
-from autostack.crossfit.loop import Fold, common_step, fit_fold, out_of_fold_rows
+from autostack.crossfit.loop import Fold, FoldModel, common_step, fit_fold, out_of_fold_rows
 from autostack.data.folds import Splitter
 from autostack.data.reading import as_table
 from autostack.data.task import Task
+from autostack.encoding.encoders import Members
+from autostack.export.onnx.file import onnx_bytes
 from autostack.learners import kernels, monitor
 from autostack.learners.base import TrainingData
 from autostack.learners.families import gaussian, network
@@ -27,11 +29,14 @@ from autostack.learners.families.linear import fit_naive_bayes
 from autostack.learners.families.proximity import fit_svm
 from autostack.learners.presets import PRESETS
 from autostack.learners.weights import fit_log_linear
-from autostack.meta.learners import METAS
+from autostack.meta.learners import METAS, Weighted
 from autostack.search.library import Library
-from autostack.stack.levels import Stacking
+from autostack.stack.decision import Decision
+from autostack.stack.fitted import FittedStack
+from autostack.stack.levels import MetaLevels, Stacking
 from autostack.stack.scoring import Scorer
 from autostack.stack.spec import StackSpec
+from autostack.stack.uncertainty import fit_uncertainty
 
 NAMES = [name for name in PRESETS if not name.endswith("_log")]
 ODD_HEADERS = {"age": 'age [years], "full"', "spend": "支出: é", "city": "{city}"}
@@ -51,9 +56,11 @@ def table(kind):
 def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     if (not find_spec(PRESETS[name].package or "numpy")) or (name, kind) == ("naive_bayes", "regression"):
         pytest.skip("not available")
+    if PRESETS[name].trend and kind != "regression":
+        pytest.skip("a trend is for numbers")
     frame = table(kind)
     found = problem(frame, "churn")
-    data = found.dataset
+    data = replace(found.dataset, time_column=0)
     split = data.splitter.plan(4)[0]
     fit, model = fit_fold(replace(PRESETS[name], leave_one_out=False), Fold(data, split))
     step = common_step([fit])
@@ -67,17 +74,27 @@ def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     alone = np.vstack([model.predict(strangers.take([row])) for row in range(6)])
     np.testing.assert_allclose(alone, model.predict(strangers), rtol=1e-6, atol=1e-7)
 
+    # Making the ONNX file fails unless it agrees with the stack on these rows.
+    blanks = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2).assign(agent="unseen")
+    rows = found.schema.conform(as_table(pd.concat([frame[:40], blanks[40:90]], ignore_index=True)))
+    alone = MetaLevels([], FoldModel([Members()], Weighted(np.ones(1), np.zeros(data.task.width))), False)
+    spread = fit_uncertainty(data, data.task.as_columns(data.y).astype(float), np.arange(20))
+    assert onnx_bytes(
+        FittedStack(found.schema, data.task, [name], {name: [model]}, [], alone, Decision(), spread, {}, rows)
+    )
+
 
 @pytest.mark.parametrize("name", NAMES)
 def test_held_out_labels_do_not_reach_their_own_predictions(name, monkeypatch):
     """They decide when a staged learner stops, and so which checkpoints exist, but no checkpoint's predictions."""
     monkeypatch.setattr(monitor, "KEPT_CHECKPOINTS", 99)
     pytest.importorskip(PRESETS[name].package or "numpy")
-    data = problem(table("binary").assign(shop=[f"s{row % 70}" for row in range(360)]), "churn").dataset
+    frame = table("regression" if PRESETS[name].trend else "binary")
+    data = replace(problem(frame.assign(shop=[f"s{row % 70}" for row in range(360)]), "churn").dataset, time_column=0)
     if PRESETS[name].leave_one_out:  # which it may not do among groups
         data = replace(data, splitter=replace(data.splitter, kind="grouped", keys=np.arange(360) // 2))
     split, flipped = data.splitter.plan(3)[0], data.y.copy()
-    flipped[split.held] ^= 1
+    flipped[split.held] = data.y.max() - flipped[split.held]
     changed = replace(data, y=flipped, splitter=replace(data.splitter, strata=flipped))
     first, second = (fit_fold(PRESETS[name], Fold(each, split))[0] for each in (data, changed))
     shared = min(len(first.predictions), len(second.predictions))

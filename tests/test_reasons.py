@@ -34,10 +34,10 @@ def exact_values(predict, row, background):
 
 def test_effects_agree_with_exact_shapley_values():
     X, y = table(800, 0)
-    model, new = regressor(models="lightgbm,mlp", trials=2).fit(X, y), table(4, 1)[0]
+    model, new = regressor(models="lightgbm_shallow,mlp_deep", trials=2).fit(X, y), table(4, 1)[0]
     effects = model.explain(new)
     exact = [exact_values(model.predict, row, X) for _, row in new.iterrows()]
-    assert np.abs(effects[list(X)] - exact).to_numpy().max() < 0.05 * model.predict(X).std()
+    assert np.abs(effects[list(X)].to_numpy() - exact).max() < 0.05 * model.predict(X).std()
     np.testing.assert_allclose(effects.sum(axis=1), model.predict(new))
     assert np.ptp(effects.base) < 1e-4 and effects.base[0] == pytest.approx(y.mean(), abs=0.15)
     assert model.importance_.index[0] == "a" and model.importance_.index[-1] == "d"

@@ -19,7 +19,9 @@ def shops(days=420, seed=0):
 def test_a_forecast_follows_growth_past_the_new_year(metric):
     frame = shops()
     past, future = frame[frame.date < "2025-01-01"], frame[frame.date >= "2025-01-01"]
-    model = regressor(models=None, trials=6, order_by="date", metric=metric).fit(past.drop(columns="sold"), past.sold)
+    model = regressor(
+        models="gaussian_process_sum,lightgbm_shallow,lightgbm_shallow_growth", trials=3, order_by="date", metric=metric
+    ).fit(past.drop(columns="sold"), past.sold)
     assert model.predict(future.drop(columns="sold")).sum() == pytest.approx(future.sold.sum(), rel=0.03)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -13,6 +13,10 @@ import pandas as pd
 from autostack.data.cells import case_matters, category_key, distinct_cells, is_numeric
 from autostack.data.table import Table
 from autostack.storage import stored
+
+
+def ascii_lower(text: str) -> str:
+    return text.encode(errors="replace").lower().decode()
 
 
 def _number(key: str) -> float | None:
@@ -28,6 +32,7 @@ class CategoryFormat:
     keep_case: bool = False
     from_numbers: bool = False  # another reader had typed the training cells, so 007 may have become 7
     novelty: float = 1.0  # the share of new rows expected to hold an unseen level
+    spellings: list[str] = field(default_factory=list)  # training cells that are not just a level in other ASCII case
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -59,6 +64,7 @@ def category_format(cells: pd.Series) -> CategoryFormat:
     keep_case = case_matters(distinct)
     keys = {key for value in distinct if (key := category_key(value, keep_case))}
     levels = sorted(key for key in keys if not (key.endswith(".") and key[:-1] in keys))
+    spellings = [text for text in map(str, distinct) if text not in keys and ascii_lower(text) not in keys]
     # Good and Turing's estimate: new rows bring unseen levels as often as training rows brought single ones.
     single = int((np.bincount(positions[positions >= 0]) == 1).sum())
-    return CategoryFormat(levels, keep_case, is_numeric(cells), single / max(len(cells), 1))
+    return CategoryFormat(levels, keep_case, is_numeric(cells), single / max(len(cells), 1), spellings)

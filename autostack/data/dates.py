@@ -40,18 +40,27 @@ def as_datetimes(seconds: np.ndarray) -> np.ndarray:
 
 def date_parts(seconds: np.ndarray, parts: Sequence[str], origin: float) -> np.ndarray:
     """A column for each named part. "time" counts days from `origin`."""
-    times = as_datetimes(seconds)
-    days, months, years = (times.astype(f"datetime64[{unit}]") for unit in "DMY")
+    days = np.floor((seconds + 5e-7) / DAY)
+    # Years that start in March end with the leap day, and repeat every 400 years from the year 0.
+    era = np.floor((days + 719_468) / 146_097)
+    of_era = days + 719_468 - 146_097 * era
+    leap_days = np.floor(of_era / 1_460) - np.floor(of_era / 36_524) + np.floor(of_era / 146_096)
+    years = np.floor((of_era - leap_days) / 365)
+    from_march = of_era - (365 * years + np.floor(years / 4) - np.floor(years / 100))
+    months = np.floor((5 * from_march + 2) / 153)
+    early = 1.0 * (months >= 10)  # January or February
+    year = 400 * era + years + early
+    leap = 1.0 * (year % 4 == 0) - 1.0 * (year % 100 == 0) + 1.0 * (year % 400 == 0)
     every = {
         "time": (seconds - origin) / DAY,
-        "year": years.astype(float) + 1970,
-        "month": months.astype(float) % 12 + 1,
-        "day": (days - months).astype(float) + 1,
-        "day_of_week": (days.astype(float) + 3) % 7,
-        "day_of_year": (days - years).astype(float) + 1,
-        "hour": seconds % DAY // 3600,
+        "year": year,
+        "month": months + 3 - 12 * early,
+        "day": from_march - np.floor((153 * months + 2) / 5) + 1,
+        "day_of_week": (days + 3) % 7,
+        "day_of_year": from_march + early * -305 + (1 - early) * (60 + leap),
+        "hour": np.floor(seconds % DAY / 3600),
     }
-    return np.where(np.isnan(seconds), np.nan, [every[part] for part in parts]).T
+    return np.column_stack([every[part] for part in parts])
 
 
 def _in_zone(instants: np.ndarray, zone: str | float) -> np.ndarray:

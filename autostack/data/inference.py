@@ -27,7 +27,7 @@ from autostack.data.numbers import (
 from autostack.data.rows import Rows
 from autostack.data.schema import Column, Schema
 from autostack.data.table import Table
-from autostack.data.text import UNSPACED, TextFormat
+from autostack.data.text import UNSPACED, Vocabulary
 from autostack.errors import InputError, listed, log, option
 
 SAMPLE_ROWS = 5_000
@@ -212,7 +212,7 @@ def _describe(name: str, stated: str, found: Cells) -> tuple[Column, np.ndarray]
     if known.min() == known.max() and len(known) == len(values):
         return "constant"
     if kind == "text":
-        return replace(column, format=TextFormat()), np.empty((len(cells), 0), dtype=np.float32)
+        return replace(column, format=Vocabulary.of(cells)), np.empty((len(cells), 0), dtype=np.float32)
     if kind == "date":
         column.format, column.origin = spelling.knowing(known), float(np.median(known))
         varies = np.ptp(date_parts(np.unique(known), DATE_PARTS, column.origin), axis=0) > 0

@@ -21,6 +21,7 @@ from autostack.errors import InputError, log, option
 from autostack.settings import Settings
 
 MIN_ROWS = 5
+SEASONAL_DAYS = 400
 _AMOUNTS = {"weight": "Weights", "exposure": "Exposures"}
 _ROLE_REASONS = {
     "group": "sets the groups",
@@ -85,6 +86,8 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False, test: Tab
             schema, data = _follow(structure, schema, data, metric)
     time = structure.time if structure else roles.get("order_by")
     schema.fold_keys = [name for name in (time, roles.get("group")) if name and name not in schema.identifiers]
+    if time and schema.kinds.get(time) == "date":
+        data = _without_unseen_seasons(schema, data, time)
     data = replace(
         data, monotone=_signs(settings.monotone, features, schema, task), time_column=_time_column(schema, time)
     )
@@ -117,6 +120,18 @@ def _signs(directions: dict[str, str], features: Table, schema: Schema, task: Ta
             raise InputError(f"{option('monotone')} needs a column of numbers, and {name!r} {fact}. {remedy}")
         signs[schema.spans[name]] = 1 if (direction == "up") == (task.positive == 1) else -1
     return signs
+
+
+def _without_unseen_seasons(schema: Schema, data: Dataset, name: str) -> Dataset:
+    """Within one year the month only tells the time, and would send next January back to the start of the table."""
+    column, span = next(column for column in schema.columns if column.name == name), schema.spans[name]
+    days = data.rows.values[:, span[0]]
+    if np.nanmax(days) - np.nanmin(days) > SEASONAL_DAYS:
+        return data
+    yearly = np.isin(column.parts, ["year", "month", "day_of_year"])
+    column.parts = [part for part, dropped in zip(column.parts, yearly, strict=True) if not dropped]
+    rows = replace(data.rows, values=np.delete(data.rows.values, span[yearly], axis=1))
+    return replace(data, rows=rows, cardinalities=schema.cardinalities)
 
 
 def _time_column(schema: Schema, name: str | None) -> int | None:

@@ -50,7 +50,7 @@ class Column:
     def features(self, values: np.ndarray) -> np.ndarray:
         if self.kind == "date":
             return date_parts(values, self.parts, self.origin).astype(np.float32)
-        return _single(values[:, None] - self.origin)
+        return single(values[:, None] - self.origin)
 
     def report(self, cells: pd.Series, unreadable: np.ndarray) -> None:
         if not (count := int(unreadable.sum())):
@@ -71,7 +71,8 @@ class Column:
             )
 
 
-def _single(values: np.ndarray) -> np.ndarray:
+def single(values: np.ndarray) -> np.ndarray:
+    """In single precision. What is too large for that is blank."""
     return np.where(np.abs(values) <= LARGEST, values, np.nan).astype(np.float32)
 
 
@@ -120,7 +121,7 @@ class Schema:
         # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
         ready = self._plain & [dtype.kind in "iuf" for dtype in frame.dtypes][: len(self.columns)]
         origins = np.array([column.origin for column in self.columns])[ready]
-        values[:, starts[:-1][ready]] = _single(
+        values[:, starts[:-1][ready]] = single(
             frame.iloc[:, np.flatnonzero(ready)].to_numpy(np.float64, na_value=np.nan) - origins
         )
         for number in np.flatnonzero(~ready):

@@ -1,6 +1,8 @@
 """Generated features for tree learners: arithmetic, oblique axes and what the nearest rows say."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -8,8 +10,8 @@ import numpy as np
 
 from autostack.data.rows import LARGEST, Rows
 from autostack.encoding.encoders import Encoder, joined
-from autostack.learners.arrays import Array, distances_to, in_batches
-from autostack.learners.base import TrainingData
+from autostack.learners.arrays import Array, distances_to, in_batches, rows_at
+from autostack.learners.base import RebuiltOnLoad, TrainingData
 from autostack.learners.boosting import TREE_COLUMNS
 from autostack.learners.families.lightgbm import gains, residuals
 from autostack.learners.families.proximity import nearest, vote
@@ -27,12 +29,18 @@ SCREENING_BINS = 24
 class Arithmetic:
     formulas: Array  # rows of operation, left column, right column
 
+    @cached_property
+    def _by_operation(self) -> list[tuple[Any, ...]]:
+        return [(each, *self.formulas[self.formulas[:, 0] == number, 1:].T) for number, each in enumerate(OPERATIONS)]
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.argsort(np.argsort(self.formulas[:, 0], kind="stable"))
+
     def transform(self, rows: Rows) -> Array:
-        results = np.empty((len(rows), len(self.formulas)), dtype=np.float32)
         with np.errstate(all="ignore"):
-            for number, operation in enumerate(OPERATIONS):
-                chosen = self.formulas[:, 0] == number
-                results[:, chosen] = operation(*(rows.values[:, side] for side in self.formulas[chosen, 1:].T))
+            results = np.hstack([operate(rows.values[:, a], rows.values[:, b]) for operate, a, b in self._by_operation])
+        results = results[:, self._order]
         return np.nan_to_num(np.clip(results, -LARGEST, LARGEST), copy=False)
 
 
@@ -100,7 +108,7 @@ def fit_axes(training: TrainingData, sources: list[Encoder]) -> Axes:
 
 @stored("vicinity")
 @dataclass
-class Vicinity:
+class Vicinity(RebuiltOnLoad):
     """Mean targets of the nearest rows and the distances to them, with columns scaled by their relevance."""
 
     sources: list[Encoder]
@@ -108,15 +116,22 @@ class Vicinity:
     seen: Array
     targets: Array
 
+    @cached_property
+    def _squares(self) -> Callable[[Array], Array]:
+        return distances_to(self.seen.astype(float))
+
+    @cached_property
+    def _prior(self) -> Array:
+        return self.targets.mean(axis=0)
+
     def transform(self, rows: Rows) -> Array:
         z = joined([source.transform(rows) for source in self.sources]) * self.stretch
-        squares = distances_to(self.seen.astype(float))
-        return in_batches(lambda part: self.describe(squares(part)), z.astype(float), len(self.seen))
+        return in_batches(lambda part: self.describe(self._squares(part)), z.astype(float), len(self.seen))
 
     def describe(self, squares: Array) -> Array:
         rows, distances = nearest(squares, min(NEIGHBOURHOODS[-1], squares.shape[1]))
-        visible, prior = np.isfinite(distances), self.targets.mean(axis=0)
-        distances, targets = np.minimum(distances, 1e3), self.targets[rows]
+        visible, prior = distances < np.inf, self._prior
+        distances, targets = np.minimum(distances, 1e3), rows_at(self.targets, rows)
         votes = [vote(distances[:, :k], visible[:, :k], targets[:, :k], prior) for k in NEIGHBOURHOODS]
         # Rounding hides the noise that single precision leaves in a distance of zero.
         return np.hstack([*votes, np.round(distances[:, :10:9], 2)], dtype=np.float32)

@@ -157,6 +157,7 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "signed": lambda fold: Signed.fit(fold.data, ramps=False),
     "signed_ramps": lambda fold: Signed.fit(fold.data, ramps=True),
     "words": lambda fold: encoders.Words.fit(fold.data),
+    "word_odds": lambda fold: encoders.Words.fit(fold.data, by_odds=True),
     "topics": lambda fold: encoders.Words.fit(fold.data, topics=24),
     "small_means": Encodings.small_means,
     "large_means": Encodings.large_means,

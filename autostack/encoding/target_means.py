@@ -7,7 +7,7 @@ import pandas as pd
 
 from autostack.data.rows import Rows
 from autostack.encoding.encoders import MOST_LEVELS
-from autostack.learners.arrays import Array, in_batches
+from autostack.learners.arrays import Array, in_batches, primitive, rows_at
 from autostack.learners.base import TrainingData
 from autostack.storage import stored
 
@@ -15,11 +15,23 @@ SMOOTHING = 5.0
 CROWDED = 40  # with this many rows in each of a few levels, rows' own targets add next to nothing to the means
 
 
+@primitive
+def float_bits(values: Array) -> Array:
+    """Single-precision numbers as the integers with their bits. There is one blank and one zero."""
+    return (np.where(np.isnan(values), np.inf, values) + np.float32(0)).view(np.uint32).astype(np.uint64)
+
+
+@primitive
+def places_among(keys: Array, hashes: Array) -> Array:
+    """-1 for one that is not among the sorted `keys`."""
+    found = np.minimum(np.searchsorted(keys, hashes), len(keys) - 1)
+    return np.where(keys[found] == hashes, found, -1)
+
+
 def _hashes(values: Array, pairs: Array, numbers: Array) -> Array:
     """One integer per row and pair of columns, distinct between pairs."""
-    cells = values[:, pairs]
-    bits = (np.where(np.isnan(cells), np.inf, cells) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    return ((bits[..., 0] << np.uint64(32)) | bits[..., 1]) + numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = float_bits(values[:, pairs])
+    return bits[:, :, 0] * np.uint64(2**32) + bits[:, :, 1] + numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
 @stored("target_means")
@@ -32,8 +44,8 @@ class TargetMeans:
     def transform(self, rows: Rows) -> Array:
         def look_up(values: Array) -> Array:
             hashes = _hashes(values, self.pairs, np.arange(len(self.pairs)))
-            found = np.minimum(np.searchsorted(self.keys, hashes), len(self.keys) - 1)
-            return self.table[np.where(self.keys[found] == hashes, found, -1)].reshape(len(values), -1)
+            found = rows_at(self.table, places_among(self.keys, hashes))
+            return found.reshape(-1, len(self.pairs) * self.table.shape[1])
 
         return in_batches(look_up, rows.values, len(self.pairs))
 

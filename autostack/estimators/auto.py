@@ -220,9 +220,10 @@ class _AutoStack(UncertaintyAndReasons, BaseEstimator):
     @documented()
     def export(
         self,
-        folder: str | PathLike[str],
+        folder: str | PathLike[str] | None = None,
         overwrite: bool = False,
         *,
+        onnx: str | PathLike[str] | None = None,
         trial: int | None = None,
         compact: bool = False,
         register: str | None = None,
@@ -231,37 +232,44 @@ class _AutoStack(UncertaintyAndReasons, BaseEstimator):
         min_precision: float | None = None,
         threshold: float | None = None,
     ) -> Path:
-        """Write a stack as an MLflow model folder, as `autostack export` does.
+        """Write a stack as an MLflow model folder, an ONNX file or both, as `autostack export` does.
 
         {parameters}
 
         Returns
         -------
-        folder : Path
+        path : Path
+            The folder, or without one the file.
         """
         from autostack.report.wording import threshold_line
         from autostack.workflow.exporting import export_search
         from autostack.workflow.guard import check_export_folder
-        from autostack.workflow.packaging import write_export
+        from autostack.workflow.onnx_export import check_onnx, write_outputs
 
         check_is_fitted(self, "stack_")
         if register and not self.tracking:
             raise InputError("register= needs a search that was logged to MLflow. Fit with tracking=True.")
         rule, packaged = ThresholdRule(cost, min_recall, min_precision, threshold), self._export
-        check_export_folder(Path(folder), overwrite)
-        if trial is not None or compact or rule.given:
+        out, file = (Path(path) if path else None for path in (folder, onnx))
+        if not (written := out or (None if register else file)):
+            raise InputError("Name the folder to write" + ("." if register else ", or a file with onnx=."))
+        if out:
+            check_export_folder(out, overwrite)
+        if trial is not None or compact or rule.given or file:
             with self._search.opened() as search:
                 number = self.summary_["best"]["number"] if trial is None else trial
+                if file:
+                    check_onnx(search, number, file)
                 packaged = export_search(search, number, compact, rule, self.stack_.schema.inputs)
-        write_export(packaged, Path(folder))
+        write_outputs(packaged, out, file)
         if rule.given and self.verbose:
             print(threshold_line(packaged.stack), file=sys.stderr)
         if register:
             from autostack.workflow.publishing import register_export_apart
 
             with self._search.opened() as search:
-                register_export_apart(search, self.tracking_uri, Path(folder), register)
-        return Path(folder)
+                register_export_apart(search, self.tracking_uri, written, register)
+        return written
 
     @documented(file=Option("", "str or path", "The HTML page to write."))
     def report(self, file: str | PathLike[str], features: tuple[str, str] | None = None) -> Path:

@@ -31,7 +31,7 @@ from autostack.data.cells import MISSING, TEXT, as_arrow, is_numeric
 from autostack.data.rows import Rows
 from autostack.data.schema import Column, Schema
 from autostack.data.table import Table
-from autostack.data.text import TextFormat
+from autostack.data.text import HashedWords
 from autostack.errors import InputError
 from autostack.files import replacing
 from autostack.learners.own_storage import untrusted
@@ -135,7 +135,7 @@ def _column(name: str, kind: str, levels: list[str], keep_case: bool, day_first:
         order = None if day_first is None else "dmy" if day_first else "mdy"
         return Column(name, kind, Format1Date(order), pd.Timestamp("2020-01-01").timestamp(), levels)
     word = r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+"
-    formats = {"category": CategoryFormat(levels, keep_case), "text": TextFormat(word)}
+    formats = {"category": CategoryFormat(levels, keep_case), "text": HashedWords(word)}
     return Column(name, kind, formats.get(kind, Format1Number()))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from autostack.data.dataset import Dataset
 from autostack.data.folds import Splitter
 from autostack.data.task import Task
-from autostack.learners.arrays import Array
+from autostack.learners.arrays import Array, repeated
 from autostack.learners.monitor import Monitor
 from autostack.storage import stored
 
@@ -17,6 +17,13 @@ from autostack.storage import stored
 class Model(Protocol):
     def predict(self, x: Any) -> Array:
         """A 2-D float array: one column per class, or one for regression."""
+
+
+class RebuiltOnLoad:
+    """What a model prepares on first use, such as a library's booster, is never pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
 @dataclass
@@ -90,6 +97,7 @@ class Learner:
     most_columns: int | None = None  # and on more columns
     least_categories: int = 0  # and on fewer category columns
     least_rows: int = 0  # and on fewer rows
+    needs_text: bool = False  # and without a text column
     leave_one_out: bool = False  # it takes `HeldOut` rows
     staged: bool = False  # it trains in steps, and its model has `at(step)`
     random: bool = True  # another seed gives another model
@@ -118,7 +126,7 @@ class Constant:
     value: Array
 
     def predict(self, x: Any) -> Array:
-        return np.tile(self.value, (x.shape[0], 1))
+        return repeated(np.atleast_2d(self.value), x)
 
 
 @stored("rescaled")

@@ -1,7 +1,6 @@
 """What the gradient boosting libraries share: settings that follow the table's size, and a cost formula."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -39,13 +38,6 @@ def objective_name(training: TrainingData, names: Mapping[str, str]) -> str:
 
 def class_count(training: TrainingData, parameter: str) -> dict[str, int]:
     return {parameter: training.task.width} if training.task.kind == "multiclass" else {}
-
-
-class RebuiltOnLoad:
-    """A library's booster is stored in the library's own portable format, never pickled."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_booster"}
 
 
 def boosting_cost(effort: float, added_columns: int = 0) -> Callable[[Shape], float]:

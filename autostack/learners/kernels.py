@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, distances_to, softmax, squared_distances
+from autostack.learners.arrays import Array, distances_to, in_batches, softmax, squared_distances
 from autostack.learners.base import TrainingData
 from autostack.storage import stored
 
@@ -19,8 +20,8 @@ class Matern:
     """A blend of the rough (1/2) and the smooth (5/2) Matérn kernel."""
 
     stretch: Array  # a scale per column, or a matrix
-    smoothness: float
-    amplitude: float = 1.0
+    smoothness: Any
+    amplitude: Any = 1.0
 
     def project(self, x: Array) -> Array:
         return x @ self.stretch if self.stretch.ndim == 2 else x * self.stretch
@@ -65,6 +66,37 @@ class Kernel:
             return total
 
         return covariance
+
+    def weighted_sum(self, seen: Array, dual: Array) -> Callable[[Array], Array]:
+        """A function that gives `against(seen)(x) @ dual`, with the linear term.
+
+        The stretch is applied twice to `x` and not at all to `seen`, so all terms share one product with it.
+        """
+        terms, columns = self.terms, seen.shape[1]
+        stretches = np.array([term.stretch for term in terms], dtype=float)
+        metrics = stretches**2 if stretches.ndim == 2 else np.hstack(list(stretches @ stretches.transpose(0, 2, 1)))
+
+        def stretched(x: Array) -> Array:
+            """Rows by terms by columns."""
+            return x[:, None, :] * metrics if stretches.ndim == 2 else (x @ metrics).reshape(-1, len(terms), columns)
+
+        norms, across, slopes = (
+            (stretched(seen) * seen[:, None, :]).sum(axis=2).T.copy(),
+            -2 * seen.T,
+            self.linear * seen.T @ dual,
+        )
+        shapes = np.array([[term.smoothness, term.amplitude] for term in terms]).T[:, :, None]
+
+        def weighted(x: Array) -> Array:
+            twice = stretched(x)
+            squares = (twice.reshape(-1, columns) @ across).reshape(-1, *norms.shape)
+            squares += norms
+            squares += (twice * x[:, None, :]).sum(axis=2, keepdims=True)
+            values = Matern(stretches, *shapes).of_squares(np.abs(squares, out=squares))
+            sums = (values.reshape(-1, norms.shape[1]) @ dual).reshape(-1, len(terms), dual.shape[1])
+            return sums.sum(axis=1) + x @ slopes
+
+        return lambda x: in_batches(weighted, x, 2 * norms.shape[0] * norms.shape[1], 2)
 
 
 def centred_targets(training: TrainingData) -> tuple[Array, Array]:

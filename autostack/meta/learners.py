@@ -25,7 +25,7 @@ USUAL_LOSS = 0.3  # the log loss that the floor and the penalty suit; both shrin
 
 
 def _by_member(x: Array, members: int, width: int) -> Array:
-    return x[:, : members * width].reshape(len(x), members, width).transpose(1, 0, 2)
+    return x[:, : members * width].reshape(-1, members, width).transpose(1, 0, 2)
 
 
 @stored("weighted")

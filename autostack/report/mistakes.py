@@ -41,13 +41,13 @@ def rates_in_words(found: Findings) -> str:
 def thresholds(found: Findings) -> Panel:
     actual, chances = found.y == found.task.positive, found.predictions[:, found.task.positive]
     rows = []
-    for threshold in sorted(
-        {0.5, *(float(f"{each:.2g}") for each in np.quantile(chances[actual], np.linspace(0.05, 0.9, 7)))}
-    ):
+    spread = [float(f"{each:.2g}") for each in np.quantile(chances[actual], np.linspace(0.05, 0.9, 7))]
+    for threshold in sorted({0.5, *spread}):
         flagged = chances > threshold
         precision = f"{actual[flagged].mean():.0%}" if flagged.any() else "-"
         rows.append([f"{threshold:g}", f"{flagged[actual].mean():.0%}", precision, f"{flagged.mean():.1%}"])
-    note = f"A lower threshold finds more of the “{found.task.spellings[found.task.positive]}” rows, with more false alarms."
+    label = found.task.spellings[found.task.positive]
+    note = f"A lower threshold finds more of the “{label}” rows, with more false alarms."
     return Panel("The trade-off by threshold", note, header=["threshold", "recall", "precision", "flagged"], rows=rows)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from autostack.data.cells import random_rows
 from autostack.data.dataset import Dataset
 from autostack.data.metrics import Metric
-from autostack.learners.arrays import Array
+from autostack.learners.arrays import Array, rows_at
 from autostack.storage import stored
 
 TUNING_ROWS = 20_000
@@ -28,8 +28,8 @@ class Decision:
             return np.where(chances[:, self.positive] > self.threshold, self.positive, 1 - self.positive)
         if self.cuts is not None:
             ranks = np.array(self.ranks or range(chances.shape[1]))
-            return ranks.argsort()[np.searchsorted(self.cuts, chances @ ranks)]
-        return (chances if self.boosts is None else chances * self.boosts).argmax(axis=1)
+            return rows_at(ranks.argsort(), ((chances @ ranks[:, None]) > np.array(self.cuts)).sum(axis=1))
+        return (chances if self.boosts is None else chances * np.array(self.boosts)).argmax(axis=1)
 
 
 def tune_decision(metric: Metric, data: Dataset, chances: Array, rows: Array) -> Decision:

@@ -21,7 +21,7 @@ from autostack.data.task import Task
 from autostack.errors import InputError, listed, option
 from autostack.execution.threads import one_thread
 from autostack.execution.workers import core_count
-from autostack.learners.arrays import Array
+from autostack.learners.arrays import Array, repeated
 from autostack.options import documented
 from autostack.stack.decision import Decision
 from autostack.stack.levels import MetaLevels
@@ -232,7 +232,7 @@ class FittedStack(UncertaintyAndReasons):
         return {name: np.concatenate([part[number] for part in parts]) for number, name in enumerate(self.members)}
 
     def combine(self, rows: Rows, outputs: Mapping[str, Array]) -> Array:
-        idle = np.zeros((len(rows), self.task.width))
+        idle = repeated(np.zeros((1, self.task.width)), rows.values)
         if not len(rows):
             return idle
         combined = self.meta.predict(rows, [outputs.get(name, idle) for name in self.names])

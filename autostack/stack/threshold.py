@@ -83,8 +83,9 @@ class ThresholdRule:
         # The ratio of the costs is right for calibrated probabilities, so another must beat it by more than noise.
         fp, fn = self.cost["fp"], self.cost["fn"]
         calibrated, best = fp / (fp + fn), float(below[(fp * misses - fn * hits).argmin()])
-        savings = weights * np.where(actual, -fn, fp) * ((chances > calibrated) * 1.0 - (chances > best))
-        return best if savings.sum() > 2.5 * np.linalg.norm(savings) else calibrated
+        changed = weights * ((chances > calibrated) * 1.0 - (chances > best))
+        noise = np.sqrt(changed**2 @ (chances * fn**2 + (1 - chances) * fp**2))
+        return best if changed @ np.where(actual, -fn, fp) > 3 * noise else calibrated
 
 
 def _costs(given: Any) -> dict[str, float]:

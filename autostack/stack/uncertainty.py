@@ -11,7 +11,7 @@ from autostack.data.folds import Split
 from autostack.data.rows import Rows
 from autostack.data.task import Task
 from autostack.encoding.registry import Encodings
-from autostack.learners.arrays import Array
+from autostack.learners.arrays import Array, in_batches, rows_at
 from autostack.learners.presets import PRESETS
 from autostack.stack.threshold import checked_share
 from autostack.storage import stored
@@ -52,8 +52,12 @@ class Sets:
         cuts = conformal_quantiles(cls._ranked(chances)[np.arange(len(data.y)), data.y], weights, 1 - LEVELS)
         return cls(np.where(1 / (len(data.y) + 1) > 1 - LEVELS, 0, cuts))  # so few rows cannot vouch for less than all
 
+    def least_coverage(self, chances: Array) -> Array:
+        """For each row and class, the coverage above which the class is in the row's set."""
+        return rows_at(np.append(0, LEVELS), (self._ranked(chances)[:, :, None] < self.cuts).sum(axis=2))
+
     def contains(self, chances: Array, coverage: float) -> Array:
-        return self._ranked(chances) >= np.interp(coverage, LEVELS, self.cuts)
+        return in_batches(self.least_coverage, chances, chances.shape[1] * len(LEVELS)) < coverage - 1e-9
 
 
 @stored("intervals")

@@ -114,7 +114,9 @@ def _scores(
     error = float(np.std([score, *resampled[np.isfinite(resampled)]]))
     estimate = known["estimate"] or dict.fromkeys(("value", "low", "high"), known["cross_validated"])
     verdict = "worse" if metric.sign * (score - estimate["value"]) > 0 else "better"
-    if abs(score - estimate["value"]) <= 2.5 * error or estimate["low"] <= score <= estimate["high"]:
+    # On few rows the bootstrap misses the rare large errors, so the estimate's own interval is widened to suit.
+    reach = (estimate["high"] - estimate["low"]) / 2 * np.sqrt(max(1, estimate.get("test_rows", 0) / size))
+    if abs(score - estimate["value"]) <= max(2.5 * error, reach):
         verdict = "as expected"
     return {"score": score, "score_interval": [score - 1.96 * error, score + 1.96 * error], "verdict": verdict}
 
@@ -136,7 +138,7 @@ def _calibration(stack: FittedStack, labelled: Labelled, outputs: Array) -> dict
         shares = weights[band] / weights[band].sum()
         predicted, actual = float(shares @ said[band]), float(shares @ seen[band])
         gap = abs(predicted - actual)
-        off |= bool(gap > CLEAR * np.sqrt(shares**2 @ noise[band]) and gap > 0.05 * seen.std())
+        off |= bool(gap > CLEAR * np.sqrt(shares**2 @ noise[band]) and gap > 0.1 * seen.std())
         bands.append({"rows": len(band), "predicted": predicted, "actual": actual})
     aims_at_mean = not (task.absolute or task.log_target)
     return {"of": of, "bands": bands, "holds": not off if aims_at_mean else None}

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, softmax
-from autostack.learners.base import Learner, TrainingData
+from autostack.learners.arrays import Array, primitive, softmax
+from autostack.learners.base import Learner, RebuiltOnLoad, TrainingData
 from autostack.learners.boosting import (
-    RebuiltOnLoad,
     boosting_cost,
     class_count,
     learning_rate,
@@ -47,9 +46,12 @@ class CatBoost(RebuiltOnLoad):
 
         return catboost.CatBoost().load_model(blob=self.raw)
 
+    @primitive
+    def scores(self, x: Array) -> Array:
+        return self._booster.predict(x, "RawFormulaVal", ntree_end=self.rounds, thread_count=1).reshape(len(x), -1)
+
     def predict(self, x: Array) -> Array:
-        scores = self._booster.predict(x, "RawFormulaVal", ntree_end=self.rounds, thread_count=1).reshape(len(x), -1)
-        return softmax(scores) if self.classifies else scores
+        return softmax(self.scores(x)) if self.classifies else self.scores(x)
 
     def at(self, step: int) -> "CatBoost":
         return replace(self, rounds=min(step, self.rounds))

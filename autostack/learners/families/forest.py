@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, in_batches, padded
+from autostack.learners.arrays import Array, in_batches, padded, primitive, rows_at
 from autostack.learners.base import Learner, Shape, TrainingData
 from autostack.learners.spaces import Range, Space
 from autostack.learners.views import GENERATED, ORDINAL
@@ -28,13 +28,18 @@ class Forest:
     classifies: bool
 
     def predict(self, x: Array) -> Array:
-        mean = in_batches(self._mean_leaf, np.ascontiguousarray(x, dtype=np.float32), 4 * len(self.roots))
+        mean = in_batches(self._mean_leaf, x.astype(np.float32, copy=False), 4 * len(self.roots))
         if not self.classifies:
             return mean
         mean += 0.01 / len(self.roots) / mean.shape[1]  # no vote is not proof
         return mean / mean.sum(axis=1, keepdims=True)
 
     def _mean_leaf(self, x: Array) -> Array:
+        return rows_at(self.values, self.leaves(x)).astype(float).sum(axis=0) / len(self.roots)
+
+    @primitive
+    def leaves(self, x: Array) -> Array:
+        """Trees by rows: each row's place in `values`."""
         nodes = np.repeat(self.roots, len(x))
         offsets = np.tile(np.arange(len(x)) * x.shape[1], len(self.roots))
         walkers, leaves, cells = np.arange(len(nodes)), np.empty(len(nodes), dtype=np.intp), x.ravel()
@@ -46,7 +51,7 @@ class Forest:
                 nodes, offsets, walkers, jumps = nodes[going], offsets[going], walkers[going], jumps[going]
             right = cells.take(offsets + self.features.take(nodes)) > self.thresholds.take(nodes)
             nodes += 1 + right * (jumps - 1)
-        return self.values.take(leaves, axis=0).reshape(len(self.roots), len(x), -1).mean(axis=0, dtype=float)
+        return leaves.reshape(len(self.roots), len(x))
 
 
 def fit_forest(

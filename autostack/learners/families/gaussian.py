@@ -1,14 +1,15 @@
 """A Gaussian process that learns which directions matter. Long tables are split into overlapping cells."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, in_batches, softmax, squared_distances
-from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.arrays import Array, by_group, in_batches, softmax, squared_distances
+from autostack.learners.base import Learner, RebuiltOnLoad, Shape, TrainingData
 from autostack.learners.kernels import Kernel, centred_targets, learn_kernel, solve
 from autostack.learners.spaces import Range, Space
 from autostack.learners.views import DENSE, LARGE, NARROW, QUANTILES, RANGED, SCREENED, for_wide_tables
@@ -22,7 +23,7 @@ MOST_ROTATED = 100  # columns; a rotation has their square in parameters
 
 @stored("gaussian_process")
 @dataclass
-class Process:
+class Process(RebuiltOnLoad):
     kernel: Kernel
     x: Array
     centres: Array
@@ -35,11 +36,10 @@ class Process:
 
     def means(self, x: Array) -> Array:
         x = x.astype(float)
+        if len(self._cells) == 1:
+            return self._cells[0](x) + self.offset
         homes = squared_distances(self.kernel.project(x), self.centres).argmin(axis=1)
-        means = np.empty((len(x), len(self.offset)))
-        for cell in np.unique(homes):
-            means[homes == cell] = self._cell_means(x[homes == cell], *self.cells[cell])
-        return means
+        return by_group(self._cells, x, homes) + self.offset
 
     def calibrated(self, means: Array) -> Array:
         if self.calibration is None:
@@ -47,11 +47,9 @@ class Process:
         weights, biases = self.calibration
         return softmax(np.tensordot(weights, _class_scores(means), 1) + biases)
 
-    def _cell_means(self, x: Array, rows: Array, dual: Array) -> Array:
-        seen, dual = self.x[rows].astype(float), dual.astype(float)
-        covariance = self.kernel.against(seen)
-        local = in_batches(lambda part: covariance(part) @ dual, x, 2 * len(rows))
-        return local + x @ (self.kernel.linear * (seen.T @ dual)) + self.offset
+    @cached_property
+    def _cells(self) -> list[Callable[[Array], Array]]:
+        return [self.kernel.weighted_sum(self.x[rows].astype(float), dual.astype(float)) for rows, dual in self.cells]
 
 
 def _class_scores(means: Array) -> Array:
@@ -101,7 +99,7 @@ def _condition(process: Process, targets: Array, weights: Array, cell_rows: int)
         own = homes[rows] == cell
         left_out[rows[own]] = (targets[rows] - dual / precisions)[own] + process.offset
         if (crowded_out := (homes == cell) & np.isnan(left_out[:, 0])).any():
-            left_out[crowded_out] = process._cell_means(x[crowded_out].astype(float), rows, dual)
+            left_out[crowded_out] = kernel.weighted_sum(x[rows].astype(float), dual)(x[crowded_out]) + process.offset
     return left_out
 
 

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from autostack.data.task import VARIANCE_POWERS
-from autostack.learners.arrays import Array, softmax
-from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.arrays import Array, primitive, softmax
+from autostack.learners.base import Learner, RebuiltOnLoad, Shape, TrainingData
 from autostack.learners.boosting import (
     TREE_COLUMNS,
-    RebuiltOnLoad,
     bin_count,
     boosting_cost,
     class_count,
@@ -46,6 +45,7 @@ class LightGBM(RebuiltOnLoad):
 
         return lightgbm.Booster(model_str=self.text)
 
+    @primitive
     def scores(self, x: Array) -> Array:
         return self._booster.predict(x, raw_score=True, num_threads=1).reshape(len(x), -1)
 

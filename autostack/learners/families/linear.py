@@ -93,7 +93,7 @@ class NaiveBayes:
     linear: Linear
 
     def predict(self, x: Array) -> Array:
-        chances = self.linear.predict(np.hstack([x, np.square(x, dtype=float)]))
+        chances = self.linear.predict(np.hstack([x, x.astype(float) ** 2]))
         return 0.99 * chances + 0.01 / chances.shape[1]
 
 
@@ -118,6 +118,7 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float) 
 
 PRESETS = [
     _preset("linear", ("scaled", "one_hot", "large_means", "words"), 0.5, 1.0),
+    replace(_preset("linear_words", ("scaled", "one_hot", "large_means", "word_odds"), 6.0, 1.0), needs_text=True),
     _preset("linear_additive", CURVES, 0.5, 2.0),
     replace(
         _preset("naive_bayes", NARROW, 0.04, 0.3),

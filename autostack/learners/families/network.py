@@ -1,14 +1,15 @@
 """A multilayer perceptron in NumPy: it starts in no time, and trains in few epochs with orthogonalised updates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from autostack.learners.arrays import Array, in_batches, softmax
-from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.base import Learner, RebuiltOnLoad, Shape, TrainingData
 from autostack.learners.monitor import KEPT_CHECKPOINTS
 from autostack.learners.spaces import Range, Space
 from autostack.learners.views import CURVES, DENSE, NARROW, QUANTILES, RANGED
@@ -33,13 +34,17 @@ def _gate(values: Array) -> Array:
 
 @stored("network")
 @dataclass
-class Network:
+class Network(RebuiltOnLoad):
     snapshots: dict[int, Array]  # parameters by step; the last one predicts
     sizes: list[int]
     classifies: bool
 
+    @cached_property
+    def _weights(self) -> list[Array]:
+        return _layers(self.snapshots[max(self.snapshots)].astype(float), self.sizes)
+
     def predict(self, x: Array) -> Array:
-        *hidden, last = _layers(self.snapshots[max(self.snapshots)].astype(float), self.sizes)
+        *hidden, last = self._weights
 
         def forward(values: Array) -> Array:
             for layer in hidden:
@@ -171,7 +176,7 @@ def fit_network(
     for step in monitor.run(2, int(steps * max(1.0, len(training.y) / 10_000) ** 0.7), 5, optimiser.advance):
         network.snapshots[step] = optimiser.average.astype(np.float16)
         network.snapshots = dict(list(network.snapshots.items())[-KEPT_CHECKPOINTS:])
-        monitor.record(step, lambda: network.predict(monitor.x))
+        monitor.record(step, lambda: replace(network).predict(monitor.x))
     return network
 
 

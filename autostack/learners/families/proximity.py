@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.learners.arrays import Array, distances_to, in_batches, padded
+from autostack.learners.arrays import Array, distances_to, in_batches, padded, rows_at, smallest
 from autostack.learners.base import Learner, Shape, TrainingData
 from autostack.learners.spaces import Range, Space
 from autostack.learners.views import DENSE, RANGED
@@ -31,13 +31,15 @@ class SupportVectors:
             return closeness @ self.dual.T + self.intercepts
         count, ends = len(self.counts), np.cumsum(self.counts)
         spans = [slice(end - size, end) for end, size in zip(ends, self.counts, strict=True)]
-        pulls = np.stack([closeness[:, span] @ self.dual[:, span].T for span in spans], axis=1)
+        pulls = np.hstack([closeness[:, span] @ self.dual[:, span].T for span in spans])
         first, second = np.triu_indices(count, 1)
-        margins = (pulls[:, first, second - 1] + pulls[:, second, first] + self.intercepts) * (-1 if count == 2 else 1)
+        margins = pulls[:, first * (count - 1) + second - 1] + pulls[:, second * (count - 1) + first] + self.intercepts
+        margins = margins * (-1 if count == 2 else 1)
         # A class's chance falls with its odds of losing each duel. The meta-learner tunes the sharpness.
         margins = np.clip((2.0 if count == 2 else 3.5) * margins, -30, 30)
-        odds = np.zeros((len(closeness), count, count))
-        odds[:, first, second], odds[:, second, first] = np.exp(-margins), np.exp(margins)
+        duels = np.full((count, count), 2 * len(first))  # a class against itself has the last column, of zeros
+        duels[first, second], duels[second, first] = np.arange(2 * len(first)).reshape(2, -1)
+        odds = np.hstack([np.exp(-margins), np.exp(margins), 0 * margins[:, :1]])[:, duels]
         chances = 1 / (1 + odds.sum(axis=2))
         return padded(chances / chances.sum(axis=1, keepdims=True), self.classes, self.width)
 
@@ -57,16 +59,14 @@ def fit_svm(training: TrainingData, c: float, reach: float) -> SupportVectors:
 
 def nearest(distances: Array, count: int) -> tuple[Array, Array]:
     """The `count` nearest rows and their distances, nearest first."""
-    rows = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    near = np.take_along_axis(distances, rows, axis=1)
-    order = np.argsort(near, axis=1)
-    return np.take_along_axis(rows, order, axis=1), np.sqrt(np.take_along_axis(near, order, axis=1))
+    rows, squares = smallest(distances, count)
+    return rows, np.sqrt(squares)
 
 
 def vote(distances: Array, weights: Array, targets: Array, prior: Array) -> Array:
     """A weighted mean of neighbours' targets. The weight fades to nothing at the last, so its ties don't matter."""
     closeness = weights * ((distances[:, -1:] + 0.01) / (distances + 0.01) - 1) ** 1.5
-    return (np.einsum("rk,rkc->rc", closeness, targets) + 0.01 * prior) / (closeness.sum(axis=1, keepdims=True) + 0.01)
+    return ((closeness[:, None, :] @ targets)[:, 0] + 0.01 * prior) / (closeness.sum(axis=1, keepdims=True) + 0.01)
 
 
 @stored("neighbours")
@@ -82,7 +82,7 @@ class Neighbours:
 
         def predict(part: Array) -> Array:
             rows, distances = nearest(squares(part), self.count)
-            return vote(distances, self.weights[rows], self.targets[rows], prior)
+            return vote(distances, rows_at(self.weights, rows), rows_at(self.targets, rows), prior)
 
         return in_batches(predict, x.astype(float), len(self.x))
 

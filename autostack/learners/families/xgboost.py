@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autostack.learners.arrays import Array, softmax
-from autostack.learners.base import Learner, Shape, TrainingData
+from autostack.learners.arrays import Array, primitive, softmax
+from autostack.learners.base import Learner, RebuiltOnLoad, Shape, TrainingData
 from autostack.learners.boosting import (
     TREE_COLUMNS,
-    RebuiltOnLoad,
     bin_count,
     boosting_cost,
     class_count,
@@ -46,9 +45,12 @@ class XGBoost(RebuiltOnLoad):
 
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.raw))
 
+    @primitive
+    def scores(self, x: Array) -> Array:
+        return self._booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1).astype(float)
+
     def predict(self, x: Array) -> Array:
-        scores = self._booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1).astype(float)
-        return softmax(scores) if self.classifies else scores
+        return softmax(self.scores(x)) if self.classifies else self.scores(x)
 
     def at(self, step: int) -> "XGBoost":
         return replace(self, raw=bytes(self._booster[: min(step, self._booster.num_boosted_rounds())].save_raw()))
