@@ -86,7 +86,7 @@ OPTIONS = {
     "external_test": Option("NAME=FILE", "dict", "Such a member's predictions for the test rows."),
     "max_latency_ms": Option("MS", "float", "A limit on the winner's time to predict one row, in milliseconds."),
     "fit_timeout": Option("SECONDS", "float", "Give up on a fit that takes longer.", "100 times its expected time"),
-    "jobs": Option("N", "int", "How many fits run at once.", "one for each core"),
+    "jobs": Option("N", "int", "How many fits run at once.", "one for each core, as memory allows"),
     "seed": Option("N", "int", "The random seed.", "0"),
     "tracking_uri": Option("URI", "str", "The MLflow store or server that gets the runs.", "mlruns/"),
     "cluster": Option("ADDRESS", "str or distributed.Client", "The Dask scheduler that runs the fits."),

@@ -17,7 +17,9 @@ from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score, root_mea
 
 import autostack
 from autostack.search.store import SearchFolder, find_search
+from autostack.stack.threshold import ThresholdRule
 from autostack.workflow.exporting import export_search
+from autostack.workflow.packaging import write_export
 
 HERE = Path(__file__).parent
 AUTOSTACK = [sys.executable, "-m", "autostack"]
@@ -107,9 +109,13 @@ def run_autostack(files, table, seconds, folder, compact, sampler):
     return run
 
 
+def winner_of(folder, compact=False, **rule):
+    """The export of the search that ran in this folder."""
+    return export_search(SearchFolder(find_search(None, folder / "mlruns")), None, compact, ThresholdRule(**rule))
+
+
 def _exported(test_file, table, folder, name):
-    search = SearchFolder(find_search(None, folder / "mlruns"))
-    export_search(search, None, folder / name, compact=name == "compact", overwrite=False)
+    write_export(winner_of(folder, compact=name == "compact"), folder / name)
     model, rows, predictions = autostack.load(folder / name), pd.read_csv(test_file), folder / f"{name}.csv"
     predict = model.predict if table["task"] == "regression" else model.predict_proba
     pd.DataFrame(predict(test_file), columns=model.task.column_names()).to_csv(predictions, index=False)
@@ -129,7 +135,7 @@ def main():
     parser.add_argument("--autogluon", help="the Python of an environment with AutoGluon")
     parser.add_argument("--flaml", help="the Python of an environment with FLAML")
     parser.add_argument("--compact", action="store_true", help="also measure autostack's compact export")
-    parser.add_argument("--keep", type=Path, help="keep autostack's searches here, for ingredients.py")
+    parser.add_argument("--keep", type=Path, help="keep autostack's searches here, for the scripts that take KEPT")
     options = parser.parse_args()
 
     suite = json.loads((options.suite / "suite.json").read_text())

@@ -52,7 +52,7 @@ def test_reports_and_other_exports(tracking):
     X, y = numbers()
     model = classifier(tracking=tracking).fit(X, y > 0)
     assert Path("mlruns").exists() == tracking
-    assert "Permutation importance" in model.report("report.html").read_text("utf-8")
+    assert "Decision regions" in model.report("report.html").read_text("utf-8")
     assert list(autostack.load(model.export("first", trial=0)).members) == model.summary_["trials"][0]["models"]
     compact = autostack.load(model.export("compact", compact=True, register="ups" if tracking else None))
     assert {len(models) for models in compact.members.values()} == {1}

@@ -6,8 +6,6 @@ from sklearn.metrics import mean_tweedie_deviance
 
 import autostack
 from autostack import InputError
-from autostack.data.metrics import METRICS
-from autostack.data.task import Task
 
 
 def policies(rows, seed):
@@ -16,14 +14,6 @@ def policies(rows, seed):
     X["years"] = random.uniform(0.05, 2, rows)
     rate = np.exp(-X.age / 30 + (X.zone == "a"))
     return X, pd.Series(random.poisson(rate * X.years), name="claims"), rate
-
-
-@pytest.mark.parametrize(("name", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
-def test_deviances_agree_with_scikit_learn(name, power):
-    y, means, weights = np.random.default_rng(0).gamma(1, 2, (3, 200))
-    y[:50] *= name == "gamma"
-    score = METRICS[f"{name}_deviance"].score(Task("regression"), y, means[:, None], weights)
-    assert score == pytest.approx(mean_tweedie_deviance(y, means, power=power, sample_weight=weights))
 
 
 def test_predictions_follow_the_exposure():

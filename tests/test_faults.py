@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from helpers import (
     free_port,
     mlflow_runs,
     numbers,
+    problem,
     regressor,
     run,
     shown,
@@ -32,6 +34,8 @@ from sklearn.linear_model import Ridge
 
 import autostack
 from autostack.crossfit.cache import FitCache
+from autostack.crossfit.jobs import fits_at_once
+from autostack.data.rows import Rows
 from autostack.errors import SearchError
 from autostack.execution import workers
 
@@ -236,3 +240,10 @@ def test_ctrl_c_during_any_import_is_quiet(module):
     )
     done = subprocess.run([COMMAND[0], "-c", script], capture_output=True, text=True)
     assert done.returncode == 130 and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("gigabytes", "fits"), [(0.1, 1), (8, 3), (1000, 64)])
+def test_memory_bounds_the_fits_at_once(gigabytes, fits):
+    data = problem(customers(), "churn").dataset
+    million = replace(data, rows=Rows(np.broadcast_to(np.float32(0), (1_000_000, 50))))
+    assert fits_at_once(million, 64, gigabytes * 1e9) == fits

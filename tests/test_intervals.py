@@ -1,4 +1,4 @@
-from pathlib import Path
+import copy
 
 import mlflow.pyfunc
 import numpy as np
@@ -113,9 +113,9 @@ def test_a_threshold_rule_holds_on_new_rows(churn, rule):
     assert stack.decision.threshold == {"cost": 0.1, "threshold": 0.3}.get(*rule, stack.decision.threshold)
 
 
-def test_a_rule_is_printed_kept_by_refit_and_overridden_by_a_request(searched):
-    done = run("export", "--out", here := Path("model").resolve(), "--min-recall", 0.9, cwd=searched)
-    assert "Expect recall 9" in done.stdout
+def test_a_rule_is_printed_kept_by_refit_and_overridden_by_a_request(churn, capsys):
+    here = copy.copy(churn).set_params(verbose=True).export("model", min_recall=0.9)
+    assert "Expect recall 90" in capsys.readouterr().err
     customers(300, seed=5).to_csv("later.csv", index=False)
     run("refit", here, "later.csv", "--out", "again")
     assert autostack.load("again").decision.expected["recall"] >= 0.9

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import PoissonRegressor
+from sklearn.metrics import mean_gamma_deviance, mean_poisson_deviance, mean_tweedie_deviance
 
 import autostack
 from autostack.data.metric_choice import choose_metric, users_metric
@@ -18,6 +19,9 @@ from autostack.data.task import Task
 from autostack.stack.decision import tune_decision
 
 ORACLES = {
+    "poisson_deviance": mean_poisson_deviance,
+    "gamma_deviance": mean_gamma_deviance,
+    "tweedie_deviance": partial(mean_tweedie_deviance, power=1.5),
     "log_loss": metrics.log_loss,
     "roc_auc": partial(metrics.roc_auc_score, multi_class="ovr"),
     "average_precision": metrics.average_precision_score,

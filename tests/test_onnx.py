@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -140,3 +142,16 @@ def test_a_file_that_disagrees_is_not_written(monkeypatch):
     with pytest.raises(SearchError, match="differ"):
         model.export(onnx="model.onnx")
     assert not Path("model.onnx").exists()
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="Node is not installed")
+def test_the_node_example_of_the_docs(exported):
+    page = (Path(__file__).parents[1] / "docs" / "onnx.md").read_text("utf-8")
+    Path("predict.mjs").write_text(page.split("```js")[1].split("```")[0], "utf-8")
+    Path("package.json").write_text("{}")
+    shutil.copy(exported / "model.onnx", ".")
+    subprocess.run([shutil.which("npm"), "install", "--ignore-scripts", "--no-audit", "onnxruntime-web"], check=True)
+    label, *chances = json.loads(subprocess.check_output(["node", "predict.mjs"]))
+    row = {"age": 41, "spend": None, "member": "yes", "joined": "2022-01-01", "city": "Köln", "agent": "007"}
+    stack = autostack.load(exported / "model")
+    assert label == stack.predict(row)[0] and chances == pytest.approx(stack.predict_proba(row)[0], abs=1e-5)

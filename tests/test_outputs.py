@@ -12,6 +12,7 @@ from helpers import run
 import autostack
 from autostack.data import reading
 from autostack.files import write_json
+from autostack.stack.request import Request
 from autostack.workflow.predicting import predict_file
 
 
@@ -43,7 +44,7 @@ def test_the_users_files_are_kept(command):
 def test_earlier_outputs_are_replaced_until_they_are_edited():
     for _ in range(2):
         run("oof", "--out", "files", "--test", "test.csv")
-        predict_file(Path("model"), Path("test.csv"), Path("out.txt"), False, {}, False)
+        predict_file(Path("model"), Path("test.csv"), Path("out.txt"), Request(), {}, False)
     Path("files/submission.csv").write_text("my blend")
     assert "submission.csv" in run("oof", "--out", "files", "--test", "test.csv", status=2).stderr
 
@@ -63,7 +64,7 @@ def test_an_export_is_replaced_inside_its_folder():
 def test_an_archive_holds_one_file_under_its_own_name(monkeypatch):
     monkeypatch.setattr(reading, "CHUNK_CELLS", 300)
     monkeypatch.setattr(reading, "HEAD_ROWS", 10)
-    predict_file(Path("model"), Path("test.csv"), Path("p.csv.zip"), False, {}, False)
+    predict_file(Path("model"), Path("test.csv"), Path("p.csv.zip"), Request(), {}, False)
     assert zipfile.ZipFile("p.csv.zip").namelist() == ["p.csv"] and len(pd.read_csv("p.csv.zip")) == 120
 
 

@@ -107,7 +107,7 @@ def test_ratings(options, kind):
         ("churn", {"metric": "acuracy"}, "Did you mean 'accuracy'"),
         ("churn", {"weight": "city"}, "Weights must be numbers"),
         ("churn", {"group": "same"}, "at least 2 groups"),
-        ("churn", {"group": "city", "order_by": "joined"}, "Give one of"),
+        ("churn", {"group": "city", "fold_column": "agent"}, "Give one of"),
         ("churn", {"trials": 0}, "trials= takes a whole number"),
     ],
 )

@@ -110,7 +110,15 @@ def test_the_printed_address_lands_on_the_trials(searched):
         page.goto(address)
         expect(page.locator('.ag-row[row-index="0"]').first).to_contain_text(f"{best['number']:03} ", timeout=60_000)
         expect(page.get_by_text("51 matching runs")).to_be_visible()
-        page.get_by_role("combobox").and_(page.locator("[placeholder*='metrics.rmse']")).fill("params.folds = '3'")
+        for column in ("score", "meta", "folds"):
+            expect(page.get_by_role("columnheader").get_by_text(column, exact=True)).to_be_attached()
+        page.reload()
+        winner = shown(cwd=searched)["best"]
+        search_box = page.get_by_role("combobox").and_(page.locator("[placeholder*='metrics.rmse']"))
+        search_box.fill("attributes.run_name LIKE 'winner%'")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(f"winner {winner['number']:03} {winner['score']:#.5g}")).to_be_visible(timeout=20_000)
+        search_box.fill("params.folds = '3'")
         page.keyboard.press("Enter")
         three = sum(trial["folds"] == 3 for trial in shown(cwd=searched)["trials"])
         expect(page.get_by_text(f"{three} matching run")).to_be_visible(timeout=20_000)

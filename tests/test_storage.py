@@ -21,6 +21,8 @@ import autostack
 from autostack import InputError, storage
 from autostack.data.rows import Rows
 from autostack.search.selection import Selector
+from autostack.stack.threshold import ThresholdRule
+from autostack.workflow.packaging import write_export
 
 STORED = Path(__file__).parent / "stored"
 
@@ -45,7 +47,7 @@ def test_a_search_and_its_export_open_without_any_pickle(searched, monkeypatch):
     shutil.copytree(searched, ".", dirs_exist_ok=True)
     for name in ("load", "loads", "Unpickler"):
         monkeypatch.delattr(pickle, name)
-    export_search(open_search(find_search(None)), None, Path("again"), False, False)
+    write_export(export_search(open_search(find_search(None)), None, False, ThresholdRule()), Path("again"))
     assert len(autostack.load("again").predict("test.csv")) == 120
     assert b"autostack" not in zstandard.decompress(Path("again/stack.json.zst").read_bytes())
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import MLFLOW, QUICK_FLAGS, background, customers, free_port, mlflow_runs, run, trial_runs
+from helpers import MLFLOW, QUICK_FLAGS, background, customers, free_port, mlflow_runs, run, shown, trial_runs
 from sqlalchemy import make_url
 
 from autostack.tracking.location import local_uri
@@ -48,3 +48,43 @@ def test_on_databricks_an_experiment_is_a_path(monkeypatch):
         assert "Warning" not in run(*SEARCH, "--tracking-uri", "databricks").stderr
         client, runs = trial_runs(".", workspace["DATABRICKS_HOST"])
         assert {client.get_experiment(each.info.experiment_id).name for each in runs} == {"/Shared/train-churn"}
+
+
+def test_the_winner_is_marked_and_what_is_deleted_comes_back():
+    def state():
+        client, runs = mlflow_runs(".")
+        (summary,) = [each for each in runs if each.info.run_name == "summary"]
+        (winner,) = [each for each in runs if each.info.run_name.startswith("winner ")]
+        best, winner = shown()["best"], client.get_run(winner.info.run_id)
+        assert winner.info.run_name.startswith(f"winner {best['number']:03} {best['score']:#.5g}")
+        assert winner.data.params["members"] == str(sum(each["weight"] != 0 for each in best["members"].values()))
+        assert winner.data.params["use_lightgbm"] == str(any(name.startswith("lightgbm") for name in best["models"]))
+        assert client.get_logged_model(winner.outputs.model_outputs[-1].model_id).name == f"trial-{best['number']:03}"
+        assert "oof.parquet" in [each.path for each in client.list_artifacts(winner.info.run_id)]
+        page = Path(client.download_artifacts(summary.info.run_id, "report.html")).read_text("utf-8")
+        return client, summary, best["number"], page
+
+    search = [
+        *SEARCH[:4],
+        "--models",
+        "lightgbm_shallow,linear,knn,linear_additive",
+        "--folds",
+        3,
+        "--test",
+        "train.csv",
+    ]
+    run(*search, "--trials", 1)
+    client, summary, first, page = state()
+    assert summary.data.metrics["test_score"] == shown()["test"]["score"] and "Two columns vary" not in page
+    run("report")
+    client.rename_experiment(summary.info.experiment_id, "mine")
+    run(*search, "--trials", 3)
+    client, again, second, page = state()
+    assert second != first and again.info.run_id == summary.info.run_id
+    assert "Two columns vary" in page and "3 trials" in page
+    client.delete_experiment(summary.info.experiment_id)
+    run("export", "--out", "model", "--register", "churn")
+    client, again, _, page = state()
+    assert again.info.run_id != summary.info.run_id and "Two columns vary" in page
+    model = client.get_logged_model(client.get_model_version("churn", "1").source.rpartition("/")[2])
+    assert '"churn"' in model.tags["mlflow.modelVersions"] and model.metrics[0].value == shown()["best"]["score"]

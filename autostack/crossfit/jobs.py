@@ -19,7 +19,7 @@ from autostack.learners.base import Learner
 from autostack.learners.own_storage import pickled
 
 ALL_ROWS = 0  # as a fold count: one fit on every row
-KEPT_ENCODINGS_BYTES = 300e6
+KEPT_ENCODINGS_BYTES, WORKER_BYTES = 300e6, 400e6
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,12 @@ class Job:
     def packed(self, data: Dataset) -> bytes:
         # Single precision would blur targets such as timestamps, whose spread is tiny beside their size.
         return pack(*self(data), np.float32 if data.task.classifies and not self.learner.as_given else np.float64)
+
+
+def fits_at_once(data: Dataset, cores: int, memory: float) -> int:
+    """A worker holds its libraries, a few encodings of its fold, and some copies of its predictions."""
+    worker = WORKER_BYTES + 6 * data.rows.values.nbytes + 100 * len(data.y) * data.task.width
+    return int(np.clip(0.8 * memory // worker, 1, cores))
 
 
 def block_plan(data: Dataset, folds: int) -> FoldPlan:

@@ -201,6 +201,17 @@ class _Spares:
 spares = _Spares()
 
 
+def free_memory() -> float:
+    """In bytes: the machine's, or a container's if that is less."""
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no such file, or the word "max"
+            limits.append(int(Path("/sys/fs/cgroup", file).read_text()) - psutil.Process().memory_info().rss)
+    return min(limits)
+
+
 def core_count(jobs: int | None) -> int:
     if jobs is not None and jobs > 0:
         return jobs

@@ -15,6 +15,7 @@ from autostack.crossfit import keys
 from autostack.crossfit.block import Block
 from autostack.crossfit.cache import FitCache
 from autostack.crossfit.digest import digest
+from autostack.crossfit.jobs import fits_at_once
 from autostack.crossfit.runner import Runner
 from autostack.data.external import check_alignment, read_predictions
 from autostack.data.metric_choice import choose_metric, users_metric
@@ -23,7 +24,7 @@ from autostack.data.problem import Problem, prepare
 from autostack.data.table import Table
 from autostack.errors import InputError
 from autostack.execution.executors import DaskExecutor, LocalExecutor
-from autostack.execution.workers import core_count
+from autostack.execution.workers import core_count, free_memory
 from autostack.files import replacing
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner
@@ -193,7 +194,8 @@ class Project:
         """Without a folder, the fits are kept in memory."""
         data = self.problem.dataset
         mapped = partial(stored_table.map_dataset, folder.path.resolve()) if folder else None
-        executor = DaskExecutor(data, cluster) if cluster else LocalExecutor(data, core_count(jobs), mapped)
+        slots = jobs if jobs and jobs > 0 else fits_at_once(data, core_count(None), free_memory())
+        executor = DaskExecutor(data, cluster) if cluster else LocalExecutor(data, slots, mapped)
         cache = FitCache(folder.root / "cache", folder.facts["id"]) if folder else None
         return Runner(data, self.data_key, cache, executor)
 
