@@ -15,10 +15,6 @@ from autostack.data.table import Table
 from autostack.storage import stored
 
 
-def ascii_lower(text: str) -> str:
-    return text.encode(errors="replace").lower().decode()
-
-
 def _number(key: str) -> float | None:
     if re.fullmatch(r"[+-]?\d{1,30}", key):
         return int(key)  # a float would merge long codes
@@ -32,7 +28,13 @@ class CategoryFormat:
     keep_case: bool = False
     from_numbers: bool = False  # another reader had typed the training cells, so 007 may have become 7
     novelty: float = 1.0  # the share of new rows expected to hold an unseen level
-    spellings: list[str] = field(default_factory=list)  # training cells that are not just a level in other ASCII case
+    spellings: list[str] = field(default_factory=list)  # training cells that differ from their level
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The levels as the training cells spelled them."""
+        spelled = {self._code(text): text.strip() for text in reversed(self.spellings)}
+        return [spelled.get(code, level) for code, level in enumerate(self.levels)]
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -64,7 +66,7 @@ def category_format(cells: pd.Series) -> CategoryFormat:
     keep_case = case_matters(distinct)
     keys = {key for value in distinct if (key := category_key(value, keep_case))}
     levels = sorted(key for key in keys if not (key.endswith(".") and key[:-1] in keys))
-    spellings = [text for text in map(str, distinct) if text not in keys and ascii_lower(text) not in keys]
+    spellings = [text for text in map(str, distinct) if text not in keys]
     # Good and Turing's estimate: new rows bring unseen levels as often as training rows brought single ones.
     single = int((np.bincount(positions[positions >= 0]) == 1).sum())
     return CategoryFormat(levels, keep_case, is_numeric(cells), single / max(len(cells), 1), spellings)

@@ -119,7 +119,7 @@ class _Change:
             if not (clear := self._is_clear(before.shares, shares, len(known), base)).any():
                 return None
             most = (clear * np.abs(shares - before.shares)).argmax()
-            level = column.levels[int(before.knots[most])]
+            level = column.level_names[int(before.knots[most])]
             return f"{level!r} is {shares[most]:.0%} of the cells, against {before.shares[most]:.0%} in training"
         others, zero = np.sort(known[known != 0]), (known == 0).mean()
         if self._is_clear(before.zero, zero, len(known), base):

@@ -37,6 +37,12 @@ class Column:
         return self.format.levels if self.kind == "category" else []
 
     @property
+    def level_names(self) -> list[str]:
+        if self.kind == "boolean":
+            return ["false", "true"]
+        return self.format.names if self.kind == "category" else []
+
+    @property
     def stated_type(self) -> str:
         """As `--type` would give it."""
         return f"date-{self.format.order}" if self.kind == "date" and self.format.order else self.kind
@@ -119,10 +125,12 @@ class Schema:
         starts = np.cumsum([0, *(column.width for column in self.columns)])
         values = np.empty((len(frame), starts[-1]), dtype=np.float32)
         # Columns that are numbers already move as one block, which matters for one row or thousands of columns.
-        ready = self._plain & [dtype.kind in "iuf" for dtype in frame.dtypes][: len(self.columns)]
+        numbers = {name: place for place, (name, dtype) in enumerate(frame.dtypes.items()) if dtype.kind in "iuf"}
+        places = np.array([numbers.get(column.name, -1) for column in self.columns])
+        ready = self._plain & (places >= 0)
         origins = np.array([column.origin for column in self.columns])[ready]
         values[:, starts[:-1][ready]] = single(
-            frame.iloc[:, np.flatnonzero(ready)].to_numpy(np.float64, na_value=np.nan) - origins
+            frame.take(places[ready], axis=1).to_numpy(np.float64, na_value=np.nan) - origins
         )
         for number in np.flatnonzero(~ready):
             if (column := self.columns[number]).width:
@@ -189,7 +197,7 @@ class Schema:
         return table.frame[found].reset_index(drop=True) if found else pd.DataFrame(index=range(len(table.frame)))
 
     def features_of(self, table: Table) -> pd.DataFrame:
-        """The features in order: by name, or by position for an array."""
+        """A frame with the features under their own names. An array's are found by position."""
         frame = table.frame
         found = {column.name: table.find(column.name) for column in self.required}
         if table.is_array or (not table.named and None in found.values()):
@@ -198,7 +206,9 @@ class Schema:
             return frame.set_axis(self.inputs, axis=1)[list(found)]
         if missing := [name for name, match in found.items() if match is None]:
             raise InputError(f"The new rows lack the column(s) {listed(missing)}. Add them; blank cells are fine.")
-        return frame[list(found.values())].set_axis(list(found), axis=1)
+        if any(name != match for name, match in found.items()):
+            return frame[list(found.values())].set_axis(list(found), axis=1)
+        return frame
 
 
 def check_amounts(values: np.ndarray, cells: pd.Series, noun: str, needed: Any = True) -> None:

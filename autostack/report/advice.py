@@ -46,7 +46,10 @@ def advice(found: Findings) -> Iterator[tuple[str, str]]:
             "",
         )
     if idle := [name for name, share in found.importance.items() if share < IDLE_SHARE]:
-        yield f"{len(idle):,} column(s) barely move the predictions. To try without the least:", _drop(idle[-8:])
+        yield (
+            f"{len(idle):,} column(s) barely move the predictions. To search without the weakest, add:",
+            _drop(idle[-8:]),
+        )
     yield "Once it is in use, check it on new rows, with or without their targets.", "autostack evaluate model DATA"
 
 

@@ -67,7 +67,7 @@ def readable_columns(schema: Schema, rows: Rows, names: Iterable[str]) -> pd.Dat
         values = rows.values[:, spans[column.name][0]].astype(float)
         if column.kind == "date":
             columns[column.name] = as_datetimes(((values * DAY + column.origin) / 600).round() * 600)
-        elif levels := ["false", "true"] if column.kind == "boolean" else column.levels:
+        elif levels := column.level_names:
             columns[column.name] = np.array([*levels, None])[np.nan_to_num(values, nan=-1).astype(int)]
         else:
             columns[column.name] = values + column.origin

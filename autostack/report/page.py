@@ -13,7 +13,7 @@ from autostack.report.findings import Effect, Findings
 from autostack.report.panel import Panel
 from autostack.report.regions import draw_regions
 from autostack.report.search_panels import search_panels
-from autostack.report.style import STYLE, as_svg
+from autostack.report.style import BLUE, STYLE, as_svg, class_colours
 from autostack.report.templating import TEMPLATES, write_page
 
 MOST_COLUMNS, MOST_LINES = 15, 4
@@ -54,7 +54,8 @@ def _effect_panel(found: Findings, effect: Effect) -> Panel:
     if effect.values.dtype.kind in "fM":
         everywhere = np.concatenate([each.means[:, outputs] for each in found.effects or ()])
         lines, label = dict(zip(names, means.T, strict=True)), "probability" if task.classifies else task.target
-        figure = prediction_figures.effect(effect.values, lines, (everywhere.min(), everywhere.max()), label)
+        colours = [class_colours(task.width)[each] for each in outputs] if task.width > 2 else [BLUE]
+        figure = prediction_figures.effect(effect.values, lines, colours, (everywhere.min(), everywhere.max()), label)
         return Panel(effect.name, many if task.width > 2 else f"{subject} {_direction(means[:, 0])}.", as_svg(figure))
     order, shown = np.argsort(-means[:, 0]), "{:.1%}".format if task.classifies else wording.rounded
     rows = [[effect.values.iloc[row], *map(shown, means[row])] for row in order]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -81,14 +82,18 @@ def residuals(found: Findings, against_actual: bool) -> Figure:
     return figure
 
 
-def effect(values: Any, lines: dict[str, Array], limits: tuple[float, float], label: str) -> Figure:
+def effect(values: Any, lines: dict[str, Array], colours: list[Any], limits: tuple[float, float], label: str) -> Figure:
     """All columns' figures share `limits`, so that their slopes compare."""
     figure, axes = canvas(2.6 + 0.3 * (len(lines) > 1), left=1.0, bottom=0.35, top=0.1 + 0.3 * (len(lines) > 1))
-    for (name, means), colour in zip(lines.items(), class_colours(len(lines)), strict=True):
+    for (name, means), colour in zip(lines.items(), colours, strict=True):
         axes.plot(values, means, color=colour, marker="o", markersize=3, label=f" {short(name, 10)}")
     if len(lines) > 1:
         axes.legend(loc="lower center", bbox_to_anchor=(0.45, 0.98), ncols=len(lines), fontsize=9, columnspacing=0.8)
     margin = 0.06 * (limits[1] - limits[0]) or 1
     axes.set(ylabel=short(label), ylim=(limits[0] - margin, limits[1] + margin))
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    if values.dtype.kind == "M":
+        axes.xaxis.set_major_locator(AutoDateLocator(minticks=2, maxticks=5))
+        axes.xaxis.set_major_formatter(DateFormatter("%Y-%m-%d"))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=bool((values % 1 == 0).all())))
     return figure

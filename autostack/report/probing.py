@@ -82,5 +82,5 @@ def _regions(stack: FittedStack, data: Dataset, names: list[str], others: list[s
     anchor = readable_columns(stack.schema, rows.take([0]), others[:EFFECTS])
     held = ", ".join(f"{name} {cell_text(cells[0])}" for name, cells in anchor.items())
     held += f" and {len(others) - len(anchor.columns)} more" * (len(others) > len(anchor.columns))
-    levels = across.levels, up.levels
+    levels = across.level_names, up.level_names
     return Regions((names[0], names[1]), axes, drawn, points, task.spellings, task.target, held, levels)

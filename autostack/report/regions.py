@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from autostack.data.reading import as_table
 from autostack.errors import InputError
@@ -99,6 +100,7 @@ def draw_regions(regions: Regions, narrow: bool = False) -> Figure:
             figure.add_axes((0.3, 0.5 / figure.get_figheight(), 0.5, 0.1 / figure.get_figheight())),
             orientation="horizontal",
             label=short(regions.target, 50),
+            ticks=MaxNLocator(3),
         )
     return figure
 

@@ -68,7 +68,7 @@ def _trial_scatter(summary: Summary, measure: str, title: str) -> tuple[Figure, 
     axes.scatter(*points[0], s=130, color=ORANGE, marker="*", zorder=3, label="winner")
     axes.axhline(summary["best_single"]["score"], color=INK, linewidth=0.8, linestyle=":", label="best single learner")
     axes.set_xlabel(title)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, fontsize=9)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.45, 0.96), ncols=3, fontsize=9)
     axes.set_ylabel(short(summary["metric"]))
     return figure, axes
 

@@ -204,7 +204,8 @@ class Search:
         if blocks:
             self._folder.save_plan(self._catalog, self._queue)
         trial, predictions = self._scored(proposal, blocks)
-        if trial.state == "failed" and not blocks and not any(other.cause == trial.cause for other in self._trials):
+        learner_failed = blocks and not any(block.state == "done" for block in blocks)  # the scheduler names those
+        if trial.state == "failed" and not learner_failed and all(other.cause != trial.cause for other in self._trials):
             log.warning(f"Trial {trial.number} ({trial.spec.describe()}) failed: {trial.cause}.")
         if trial.score is not None and (before := widest_trial(self._trials) if blocks else self._reference(proposal)):
             trial.metrics["gain_to_stack"] = self._selector.loss(before) - self._selector.loss(trial)

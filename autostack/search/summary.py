@@ -5,7 +5,7 @@ from typing import Any
 from autostack.errors import InputError, option
 from autostack.search.selection import Selector
 from autostack.search.store import SearchFolder
-from autostack.search.trial import Trial
+from autostack.search.trial import Trial, widest_trial
 from autostack.stack.spec import split_member
 
 CLEAR_GAIN = 0.003  # of the best single learner's error
@@ -64,7 +64,9 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
         estimate = _estimate(folder, winner)
         gain = selector.loss(single) - selector.sign * estimate["value"]
         error = remaining_error(single.score or 0, facts["maximise"])
-        widest = max(selector.eligible(folder.trials), key=lambda trial: (len(trial.spec.models), trial.number))
+        widest = widest_trial(folder.trials) or max(
+            selector.eligible(folder.trials), key=lambda each: len(each.spec.models)
+        )
         summary |= {
             "estimate": estimate,
             "best": winner.shown(),

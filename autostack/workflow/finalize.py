@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from autostack.data.dataset import Dataset
 from autostack.data.table import Table
 from autostack.errors import log
 from autostack.execution.workers import WorkerError
@@ -17,6 +18,7 @@ from autostack.search.store import SearchFolder
 from autostack.search.summary import summarise
 from autostack.search.trial import Trial
 from autostack.settings import Settings
+from autostack.stack.uncertainty import FITTED_ROWS
 from autostack.tracking.tracker import Tracker
 from autostack.workflow.assembly import Assembly
 from autostack.workflow.packaging import package, stack_scores, write_export
@@ -77,12 +79,17 @@ def _draw_report(tracker: Tracker, findings: Findings, path: Path) -> None:
         log.warning(f"The summary run has no report ({error}). Add it with: autostack report")
 
 
-def finalize_seconds(test: Table | None, tracker: Tracker | None, cores: int) -> Callable[[Trial], float]:
+def finalize_seconds(
+    data: Dataset, test: Table | None, tracker: Tracker | None, cores: int
+) -> Callable[[Trial], float]:
     """How long it will take to assemble a winner, predict the test rows, and log the summary run."""
+
+    # A few small boosters find the columns' importance and the intervals.
+    imitating = 0.08 + (0.0 if data.task.classifies else 0.1 + 2e-5 * min(len(data.y), FITTED_ROWS))
 
     def seconds(winner: Trial) -> float:
         size = winner.metrics["size_mb"]
-        total = 0.1 + 0.02 * size + 0.003 * winner.metrics["fold_models"]
+        total = 0.1 + imitating + 0.02 * size + 0.003 * winner.metrics["fold_models"]
         if test:
             per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
             total += len(test.frame) * per_row + 0.03 * size

@@ -61,7 +61,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         if not finished:
             scorer = evaluator.scorer
             folder.update(baseline=scorer.baseline(), scored_rows=len(scorer.rows), test_rows=test and len(test.frame))
-        afterwards = finalize_seconds(test, tracker, runner.slots)
+        afterwards = finalize_seconds(runner.data, test, tracker, runner.slots)
         with caller.progress.running(folder.name, len(folder.trials), settings):
             Search(
                 folder, settings, project.library, catalog, evaluator, runner, caller.started, on_trial, afterwards

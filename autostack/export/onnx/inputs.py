@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autostack.data.categories import CategoryFormat, ascii_lower
+from autostack.data.categories import CategoryFormat
 from autostack.data.durations import DAY
 from autostack.data.rows import Rows
 from autostack.data.schema import Column, Schema, single
@@ -35,11 +35,15 @@ def _lowered(cells: Traced) -> Traced:
     return emit("StringNormalizer", cells.example, [cells], case_change_action="LOWER", locale="C")
 
 
+def _ascii_lower(text: str) -> str:
+    return text.encode(errors="replace").lower().decode()
+
+
 def _cases(text: str) -> list[str]:
     return (
         [text]
         if text.isascii()
-        else [ascii_lower(each) for each in (text, text.upper(), text.title(), text.capitalize())]
+        else [_ascii_lower(each) for each in (text, text.upper(), text.title(), text.capitalize())]
     )
 
 
@@ -47,7 +51,7 @@ def _cases(text: str) -> list[str]:
 def _traced_codes(levels: CategoryFormat, cells: Traced) -> Traced:
     texts = [*levels.levels, *levels.spellings]
     texts = list(
-        dict.fromkeys(texts if levels.keep_case else (each for text in texts for each in _cases(ascii_lower(text))))
+        dict.fromkeys(texts if levels.keep_case else (each for text in texts for each in _cases(_ascii_lower(text))))
     )
     keys = np.array(texts, dtype=object)
     return look_up(
