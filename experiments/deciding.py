@@ -3,6 +3,7 @@
 Usage: python deciding.py KEPT SUITE...   It needs mapie.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from benchmark import HERE, pinball_loss
 from contenders import QUANTILES
+from scipy.special import comb
 
 from autostack.data.reading import as_table
 from autostack.errors import InputError, silenced
@@ -20,6 +22,7 @@ from autostack.search.summary import chosen_trial
 from autostack.stack.threshold import ThresholdRule
 from autostack.stack.uncertainty import fit_uncertainty
 from autostack.workflow.assembly import reopened
+from autostack.workflow.exporting import export_search
 
 
 def mapie(train, test, target):
@@ -30,7 +33,9 @@ def mapie(train, test, target):
     x = pd.get_dummies(pd.concat([train, test]).drop(columns=target)).to_numpy(float)
     order, y = np.random.default_rng(0).permutation(len(train)), train[target].to_numpy()
     calibrating, fitting = np.split(order, [len(order) // 4])
-    model = ConformalizedQuantileRegressor(LGBMRegressor(objective="quantile", verbose=-1), confidence_level=0.8)
+    model = ConformalizedQuantileRegressor(
+        LGBMRegressor(objective="quantile", alpha=0.5, verbose=-1), confidence_level=0.8
+    )
     model.fit(x[fitting], y[fitting]).conformalize(x[calibrating], y[calibrating])
     median, bounds = model.predict_interval(x[len(train) :])
     return np.column_stack([bounds[:, 0, 0], median, bounds[:, 1, 0]])
@@ -92,6 +97,20 @@ def drift(stack, test):
     }
 
 
+def shapley_error(stack, train, rows):
+    """The largest gap to exact values against all training rows, over the predictions' standard deviation."""
+    names = list(stack.schema.kinds)
+    masks = np.array(list(itertools.product([False, True], repeat=len(names))))
+    gaps = []
+    for (_, row), effects in zip(rows.iterrows(), stack.explain(rows)[names].to_numpy(), strict=True):
+        worth = np.array([stack.predict(train.assign(**row[names][mask])).mean() for mask in masks])
+        for place, effect in enumerate(effects):
+            inside = masks[:, place]
+            orderings = len(names) * comb(len(names) - 1, masks[~inside].sum(axis=1))
+            gaps.append(abs(((worth[inside] - worth[~inside]) / orderings).sum() - effect))
+    return max(gaps) / stack.predict(train).std()
+
+
 def measure(search, train, test):
     with reopened(search, chosen_trial(search)) as assembly:
         stack, start = assembly.for_deployment(False, ThresholdRule()), time.perf_counter()
@@ -108,6 +127,9 @@ def measure(search, train, test):
         figures |= thresholds(assembly, y, outputs) if stack.task.width == 2 else {}
     else:
         figures |= intervals(stack, train, test, outputs, rows)
+    if figures["columns"] == 8 and len(train) < 1_000 and not stack.task.classifies:
+        compact = export_search(search, None, True, ThresholdRule()).stack  # exact values take 256 passes a row
+        figures["shapley_error"] = shapley_error(compact, train, test[:3])
     if 18 <= figures["columns"] <= 24:
         start = time.perf_counter()
         stack.explain(test[:100])

@@ -63,20 +63,45 @@ def search(kind, trials):
     return fit
 
 
-def fitted():
-    return pickle.loads(Path("Classifier.pickle").read_bytes())
+def fitted(kind="Classifier"):
+    return pickle.loads(Path(f"{kind}.pickle").read_bytes())
 
 
-def method(name, rows=None):
-    return partial(getattr(fitted(), name), table()[0][: rows and int(rows)])
+def method(name, rows=0, kind="Classifier"):
+    return partial(getattr(fitted(kind), name), table(kind == "Regressor")[0][: int(rows) or None])
 
 
-def members_alone(rows=None):
+def members_alone(rows=0, kind="Classifier"):
     """A floor: the winner's models, on rows that are typed already."""
     from autostack.data.reading import as_table
 
+    stack, X = fitted(kind).stack_, table(kind == "Regressor")[0]
+    return partial(stack.member_outputs, stack.schema.conform(as_table(X[: int(rows) or None])))
+
+
+def explained_rows_alone(rows):
+    """A floor: those models, on as many rows as the orderings that are run on the stack have steps."""
+    from autostack.stack.shapley import ordering_pairs
+
     stack = fitted().stack_
-    return partial(stack.member_outputs, stack.schema.conform(as_table(table()[0][: rows and int(rows)])))
+    columns = len(stack.schema.columns)
+    steps = int(rows) * 2 * ordering_pairs(columns) * (columns + 1)
+    return partial(stack.member_outputs, stack.reference.take([row % len(stack.reference) for row in range(steps)]))
+
+
+def evaluate():
+    import autostack
+
+    X, y = table()
+    return partial(autostack.evaluate, "exported", X.assign(label=y))
+
+
+def onnx_file():
+    """A floor: ONNX reading and writing the finished file, and the runtime opening it."""
+    import onnx
+    import onnxruntime
+
+    return lambda: onnxruntime.InferenceSession(onnx.load("model.onnx").SerializeToString())
 
 
 def export():

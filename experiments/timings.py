@@ -19,7 +19,8 @@ from benchmark import AUTOSTACK, HERE, measured, memory
 from suite_summary import markdown
 from synthetic import mixed_table
 
-from autostack.report.probing import PREDICTED_ROWS
+from autostack.report.probing import AVERAGED_ROWS, EFFECT_POINTS, EFFECTS
+from autostack.report.regions import GRID
 from autostack.search.catalog import blocks_in
 from autostack.search.store import SearchFolder, find_search
 from autostack.search.summary import chosen_trial
@@ -90,7 +91,6 @@ class Bench:
             "trials": sum(trial.metrics["seconds"] for trial in search.trials),
             "refit": fitting(winner.spec.models) + winner.metrics["seconds"],
             "compact": fitting(winner.weights) / (winner.spec.folds - 1),
-            "folds": winner.spec.folds,
         }
 
 
@@ -109,9 +109,14 @@ def api(bench):
     call = bench.call
     for name in ("predict", "predict_proba", "predict_members"):
         yield f"`.{name}`", call("method", name), call("members_alone")
+    yield "`.predict_set`", call("method", "predict_set"), call("members_alone")
+    for name in ("predict_interval", "predict_quantiles"):
+        yield f"`.{name}`", call("method", name, 0, "Regressor"), call("members_alone", 0, "Regressor")
+    yield "`.explain`, 100 rows", call("method", "explain", 100), call("explained_rows_alone", 100)
     yield "`.predict`, one row", call("method", "predict", 1), call("members_alone", 1)
     yield "`.export`", call("export"), call("models_to_disk")
     yield "`load`", call("load"), call("models_from_disk")
+    yield "`evaluate`", call("evaluate"), call("members_alone")
     peers = {
         "`StackClassifier.fit`": ("fixed_fit", "Classifier"),
         "`StackClassifier.predict`": ("fixed_predict", "Classifier"),
@@ -146,8 +151,13 @@ def commands(bench, rows, trials):
 
     predicting = bench.call("members_alone")[1]  # the API's winner is the command's: the same data and seed
     yield "`predict`", command("predict", "model", "train.csv", "--out", "out.csv"), imports() + seconds(predicting)
+    timed = command("predict", "model", "train.csv", "--out", "out.csv", "--interval", 0.9, "--threshold", 0.3)
+    yield "`predict --interval`", timed, imports() + seconds(predicting)
+    yield "`evaluate`", command("evaluate", "model", "train.csv"), imports() + seconds(predicting)
+    timed = command("export", "--onnx", "model.onnx")
+    yield "`export --onnx`", timed, imports("onnx", "onnxruntime") + seconds(bench.call("onnx_file")[1])
     yield "`oof --test`", command("oof", "--out", "files", "--test", "train.csv"), imports() + seconds(predicting)
-    probing = predicting * PREDICTED_ROWS / rows / own["folds"]
+    probing = predicting * (EFFECTS * EFFECT_POINTS * AVERAGED_ROWS + GRID**2) / rows
     yield "`report`", command("report"), imports("matplotlib.figure") + seconds(probing)
 
 

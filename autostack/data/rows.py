@@ -8,7 +8,21 @@ import numpy as np
 
 from autostack.storage import stored
 
+PART_ROWS = 25_000
 LARGEST = 1e30  # leaves room for arithmetic in float32
+
+
+def gathered(function: Callable[[slice], Any], rows: int) -> Any:
+    """The results for successive slices, as one matrix that is never held twice."""
+    parts = [slice(start, start + PART_ROWS) for start in range(0, rows, PART_ROWS)]
+    if not isinstance(first := function(parts[0]), np.ndarray):
+        import scipy.sparse
+
+        return scipy.sparse.vstack([first, *map(function, parts[1:])], format="csr")
+    whole = np.empty((rows, *first.shape[1:]), first.dtype)
+    for part in parts:
+        whole[part] = function(part) if part.start else first
+    return whole
 
 
 @stored("rows")
@@ -23,16 +37,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def in_parts(self, function: Callable[["Rows"], Any], size: int = 50_000) -> Any:
+    def in_parts(self, function: Callable[["Rows"], Any]) -> Any:
         """`function`'s results for slices of the rows, so that its temporaries stay small."""
-        if len(self) <= size:
-            return function(self)
-        parts = [function(self.take(slice(start, start + size))) for start in range(0, len(self), size)]
-        if isinstance(parts[0], np.ndarray):
-            return np.concatenate(parts)
-        import scipy.sparse
-
-        return scipy.sparse.vstack(parts, format="csr")
+        return function(self) if len(self) <= PART_ROWS else gathered(lambda part: function(self.take(part)), len(self))
 
     def take(self, rows: Any) -> "Rows":
         raw = self.raw

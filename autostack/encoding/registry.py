@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autostack.data.dataset import Dataset
-from autostack.data.rows import Rows
+from autostack.data.rows import Rows, gathered
 from autostack.encoding import encoders, generated
 from autostack.encoding.encoders import Encoder, Picked, joined
 from autostack.encoding.monotone import Masked, Signed
@@ -49,14 +49,19 @@ class Encodings:
         return None if self._held_rows is None else self._encoded(view, self._held_rows, self._held)
 
     def _encoded(self, view: tuple[str, ...], rows: Rows, done: dict[str, Any]) -> Any:
-        for name, encoder in zip(view, self.encoders(view), strict=True):
-            if name not in done:
-                done[name] = rows.in_parts(encoder.transform)
-        x = joined([done[name] for name in view]) if view else rows.raw
-        for name in view if len(rows) > SHARED_ROWS else ():
-            if done is self._held or name not in self._from_inner_splits:
-                del done[name]  # a second copy would cost more in memory than it saves in time
-        return x
+        named = dict(zip(view, self.encoders(view), strict=True))
+        if not view:
+            return rows.raw
+        if len(rows) <= SHARED_ROWS:
+            done |= {name: rows.in_parts(encoder.transform) for name, encoder in named.items() if name not in done}
+            return joined([done[name] for name in view])
+
+        # On a long table, a copy of each encoder's columns would cost more in memory than it saves in time.
+        def encode(part: slice) -> Any:
+            some = rows.take(part)
+            return joined([done[name][part] if name in done else named[name].transform(some) for name in view])
+
+        return gathered(encode, len(rows))
 
     def categorical(self, view: tuple[str, ...]) -> list[int]:
         """Category codes lead the views that have them."""

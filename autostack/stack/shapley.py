@@ -5,6 +5,7 @@ it, and a few orderings on the stack itself correct what the booster gets wrong.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from autostack.data.rows import Rows
 from autostack.data.schema import Schema
 from autostack.data.task import Task
 from autostack.encoding.encoders import MOST_LEVELS
+from autostack.execution.workers import core_count
 from autostack.learners.arrays import Array
 from autostack.learners.base import TrainingData
 from autostack.learners.families.lightgbm import fit_from
 
 REFERENCE_ROWS, BACKGROUND_ROWS = 300, 64
 MOST_COLUMNS = 60
-IMITATED_ROWS, CHECKED_ROWS = 2_000, 24
+IMITATED_ROWS, CHECKED_ROWS = 1_500, 16
 BATCH_CELLS = 4_000_000
 _BOOSTER = {"learning_rate": 0.12, "num_leaves": 16, "min_data_in_leaf": 5, "max_bin": 127}
 
@@ -39,6 +41,11 @@ def reference_rows(values: Array, predictions: Array) -> Array:
     return np.concatenate([pool[picked], np.delete(pool, picked)])[:REFERENCE_ROWS]
 
 
+def ordering_pairs(columns: int) -> int:
+    """How many orderings, each with its reverse, are run on the stack itself."""
+    return int(np.clip(8_000 // max(columns, 1) ** 3, 1, 32))
+
+
 class Explainer:
     def __init__(self, predict: Callable[[Rows], Array], schema: Schema, reference: Rows, ranked: list[str]) -> None:
         """`ranked` are the columns from the most important down."""
@@ -48,7 +55,7 @@ class Explainer:
         self._players = np.flatnonzero(np.isin(names, [*ranked[:MOST_COLUMNS], *names[len(schema.columns) :]]))
         self._imitated = self._used(self._players)
         count = len(self._players)
-        self._pairs = int(np.clip(8_000 // max(count, 1) ** 3, 1, 32))
+        self._pairs = ordering_pairs(count)
         backgrounds = min(BACKGROUND_ROWS, len(reference))
         orders = np.array([self._random.permutation(count) for _ in range(backgrounds)])
         self._places = np.stack([orders, count - 1 - orders], axis=1).reshape(2 * backgrounds, count)  # and reversed
@@ -120,8 +127,11 @@ class Explainer:
 
         x = self._described(rows)[0][:, None, None, :]
         x = np.where(swapped[:, :, self._owners], self._reference_x[backgrounds, None, :], x)
-        imitated = steps(self._imitation(output)(x.reshape(-1, x.shape[-1])))
         few = min(2 * self._pairs, len(places))
+        with ThreadPoolExecutor(core_count(None)) as threads:
+            imitated = steps(
+                np.array(list(threads.map(self._imitation(output), x.reshape(len(rows), -1, x.shape[-1]))))
+            )
         real = self._of_mixed(
             rows.take(np.repeat(np.arange(len(rows)), few * (count + 1))),
             self._reference.take(np.tile(np.repeat(backgrounds[:few], count + 1), len(rows))),
