@@ -96,7 +96,7 @@ class Kernel:
             sums = (values.reshape(-1, norms.shape[1]) @ dual).reshape(-1, len(terms), dual.shape[1])
             return sums.sum(axis=1) + x @ slopes
 
-        return lambda x: in_batches(weighted, x, 2 * norms.shape[0] * norms.shape[1], 2)
+        return lambda x: in_batches(weighted, x, 2 * norms.shape[0] * norms.shape[1], max(8, 48 // len(terms)))
 
 
 def centred_targets(training: TrainingData) -> tuple[Array, Array]:

@@ -37,6 +37,7 @@ from autostack.settings import Settings
 from autostack.stack.scoring import Scorer
 from autostack.workflow import stored_table
 
+SHARED_BYTES = 50e6
 OOF_FILES_BYTES = 100e6  # once every trial's OOF file would pass this, only the leaders keep theirs
 
 
@@ -174,6 +175,11 @@ class Project:
         models, metas = (with_own(options[kind], own[kind]) for kind in ("models", "metas"))
         library = Library.parse(models, metas, data.monotone is not None)
         return cls(problem, library, external, options, own["metric"], facts["dataset_digest"])
+
+    def share_table(self, folder: SearchFolder) -> None:
+        """Give up this process's copy of a large table for the one that the workers map."""
+        if self.problem.dataset.rows.values.nbytes > SHARED_BYTES:
+            self.problem = replace(self.problem, dataset=stored_table.map_dataset(folder.path))
 
     @cached_property
     def learners(self) -> dict[str, Learner]:

@@ -40,6 +40,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         stack.enter_context(one_thread())
         folder, project = stack.enter_context(locked_folder(project, table, settings, caller))
         del table
+        project.share_table(folder)
         pyarrow.default_memory_pool().release_unused()  # the table's text is no longer needed
         finished = folder.facts.get("summarised", 0) >= (settings.trials or math.inf)
         preload = [] if finished else [REPORTING]

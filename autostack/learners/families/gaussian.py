@@ -119,7 +119,11 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, **params: Any) 
         rows = min(shape.rows + shape.held, MOST_ROWS)
         size, cells = (rows, 1.0) if rows <= 2 * cell_rows else (cell_rows, 2 * rows / cell_rows)
         solving = cells * size**2 * (1e-11 * size + 4e-9 * (terms + 1))
-        return (params.get("steps", 40) * (1.2e-3 + 6e-4 * terms) + solving) * (1 + shape.columns / 300)
+        fitting = (params.get("steps", 40) * (1.2e-3 + 6e-4 * terms) + solving) * (1 + shape.columns / 300)
+        # Held-out rows that are too many to join the training rows are predicted one by one.
+        predicted = shape.held * (shape.rows + shape.held > MOST_ROWS)
+        inputs = shape.dense_columns if "one_hot" in view else shape.columns
+        return fitting + predicted * size * terms * (4e-9 + 5e-11 * inputs)
 
     return Learner(name, "gaussian_process", fit_process, view, params, cost, prior_gain, MOST_ROWS, leave_one_out=True)
 
