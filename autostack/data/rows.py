@@ -8,7 +8,7 @@ import numpy as np
 
 from autostack.storage import stored
 
-PART_ROWS = 25_000
+PART_ROWS = 10_000
 LARGEST = 1e30  # leaves room for arithmetic in float32
 
 

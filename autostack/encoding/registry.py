@@ -52,7 +52,7 @@ class Encodings:
         named = dict(zip(view, self.encoders(view), strict=True))
         if not view:
             return rows.raw
-        if len(rows) <= SHARED_ROWS:
+        if len(self.data.y) <= SHARED_ROWS:
             done |= {name: rows.in_parts(encoder.transform) for name, encoder in named.items() if name not in done}
             return joined([done[name] for name in view])
 

@@ -70,6 +70,12 @@ def _orthogonalised(matrix: Array) -> Array:
     return wide.T if tall else wide
 
 
+def _batches(random: np.random.Generator, rows: int, size: int) -> Iterator[Array]:
+    """Not a method, whose reference to the optimiser would keep the training rows in memory after the fit."""
+    while True:
+        yield from np.array_split(random.permutation(rows), -(-rows // size))
+
+
 class _Optimiser:
     def __init__(
         self,
@@ -100,16 +106,11 @@ class _Optimiser:
             self.layers[-1][-1] = np.log(np.average(training.y, weights=training.weights))
         self.average, self.updates = self.parameters.copy(), 0
         self.batch_rows = int(np.clip(len(training.y) // 8, 128, 512))
-        self.batches = self._batches()
+        self.batches = _batches(self.random, len(training.y), self.batch_rows)
         # Drawing random numbers costs more than the products, so each batch slices one pool of them.
         pool = 2 * self.batch_rows * max(sizes) + 10_000
         self.masks = ((self.random.random(pool) >= dropout) / (1 - dropout)).astype(np.float32)
         self.jitters = noise * self.random.standard_normal(pool, dtype=np.float32)
-
-    def _batches(self) -> Iterator[Array]:
-        rows = len(self.targets)
-        while True:
-            yield from np.array_split(self.random.permutation(rows), -(-rows // self.batch_rows))
 
     def _draw(self, pool: Array, like: Array) -> Array:
         start = self.random.integers(len(pool) - like.size)
