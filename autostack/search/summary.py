@@ -65,7 +65,7 @@ def summarise(folder: SearchFolder) -> dict[str, Any]:
         gain = selector.loss(single) - selector.sign * estimate["value"]
         error = remaining_error(single.score or 0, facts["maximise"])
         widest = widest_trial(folder.trials) or max(
-            selector.eligible(folder.trials), key=lambda each: len(each.spec.models)
+            selector.eligible(folder.trials), key=lambda each: (len(each.spec.models), each.number)
         )
         summary |= {
             "estimate": estimate,
