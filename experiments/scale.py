@@ -1,9 +1,8 @@
-"""How a search grows with rows and with trials, and what a Dask cluster costs and could gain.
+"""How a search grows with rows, trials and cores, and what a Dask cluster costs.
 
-Usage: python scale.py [rows] [trials] [cluster]
+Usage: python scale.py [rows] [trials] [cores] [cluster]
 """
 
-import heapq
 import statistics
 import sys
 import tempfile
@@ -12,10 +11,10 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import psutil
 from benchmark import AUTOSTACK, measured
 from synthetic import mixed_table
 
-from autostack.search.loop import LOOKAHEAD
 from autostack.search.store import SearchFolder, find_search
 
 STACK = ["--models", "lightgbm_shallow,linear", "--folds", 3, "--trials", 1]
@@ -49,19 +48,24 @@ def trials():
         print(f"A trial took {early:.3f} s early and {late:.3f} s late", flush=True)
 
 
+def cores():
+    """The default search on 2, 4, 16 and 64 workers, as far as the machine has cores."""
+    for count in (1_000, 20_000):
+        found = set()
+        for jobs in (jobs for jobs in (64, 16, 4, 2) if jobs <= psutil.cpu_count()):
+            with searched(mixed_table(count, 20), "--jobs", jobs) as (run, search):
+                found.add(tuple((trial.spec, trial.score) for trial in search.trials))
+                print(f"{count:,} rows, {jobs} workers: {run['wall_s']:.1f} s, {fit_seconds(search):.0f} core-seconds")
+        print(f"{len(found)} different results", flush=True)
+
+
 def cluster():
-    """The same search here and on two Dask workers; then a computed time for more workers."""
+    """The same search here and on two Dask workers."""
     from distributed import LocalCluster
 
     frame = mixed_table(20_000, 20)
-    with searched(frame, "--trials", 20) as (local, search):
-        done = [block for block in search.blocks if block.state == "done"]
-        fits, work = sum(block.folds for block in done), fit_seconds(search)
-        longest = max(block.costs["seconds"] / block.folds for block in done)
-        scoring = sum(trial.metrics["seconds"] for trial in search.trials)
-        closing = local["wall_s"] - search.trials[-1].metrics["elapsed"]
-    print(f"Local: {local['wall_s']:.1f} s. {fits} fits in {work:.1f} core-seconds, the longest {longest:.1f} s.")
-    print(f"Trials {scoring:.1f} s, closing {closing:.1f} s.")
+    with searched(frame, "--trials", 20) as (local, _):
+        print(f"Local: {local['wall_s']:.1f} s.")
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
         with searched(frame, "--trials", 20, "--cluster", workers.scheduler_address) as (remote, _):
             print(f"Two Dask workers: {remote['wall_s']:.1f} s.")
@@ -70,28 +74,9 @@ def cluster():
             for _ in range(100):
                 client.submit(bytes, 1_000_000, pure=False).result()
             print(f"A task that returns 1 MB: {10 * (time.perf_counter() - start):.0f} ms.")
-    for count in (2, 16, 64):
-        print(f"{count} workers, computed: {schedule_seconds(search, count):.1f} s between start-up and closing")
-
-
-def schedule_seconds(search, workers):
-    """Replay a search's measured fits and trials on more workers. The first folds of pruned members are left out."""
-    free, arrivals, now = [0.0] * workers, [], 0.0
-    blocks = [block for block in search.blocks if block.state == "done"]
-    for trial in search.trials:
-        for queued in search.trials[len(arrivals) : trial.number + LOOKAHEAD]:
-            ends = [now]
-            while blocks and blocks[0].learner in queued.added:
-                block = blocks.pop(0)
-                for _ in range(block.folds):
-                    ends.append(max(free[0], now) + block.costs["seconds"] / block.folds)
-                    heapq.heapreplace(free, ends[-1])
-            arrivals.append(max(ends))
-        now = max(now, arrivals[trial.number]) + trial.metrics["seconds"]
-    return now
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rows, trials, cluster)}
+    parts = {part.__name__: part for part in (rows, trials, cores, cluster)}
     for name in sys.argv[1:] or parts:
         parts[name]()

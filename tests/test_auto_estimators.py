@@ -23,6 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import autostack
 from autostack import AutoStackClassifier, InputError
+from autostack.search.loop import SCORING_SLOTS
 
 EXEMPT = {
     "check_sample_weight_equivalence_on_dense_data": "copies of a row fall into different folds; a weighted row cannot"
@@ -37,7 +38,9 @@ def test_estimator_checks(estimator, check):
 
 def test_the_api_chooses_the_same_stack_as_the_command_line(searched):
     frame = pd.read_csv(searched / "train.csv", dtype={"agent": str})
-    model = AutoStackClassifier(tracking=False, verbose=False, jobs=3).fit(frame.drop(columns="churn"), frame.churn)
+    model = AutoStackClassifier(tracking=False, verbose=False, jobs=SCORING_SLOTS).fit(
+        frame.drop(columns="churn"), frame.churn
+    )
     theirs = shown(cwd=searched)
     assert [(trial["models"], trial["score"]) for trial in model.summary_["trials"]] == [
         (trial["models"], trial["score"]) for trial in theirs["trials"]

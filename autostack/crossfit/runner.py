@@ -3,7 +3,7 @@
 import math
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -109,6 +109,12 @@ class Runner:
     def release(self, pending: PendingBlock) -> None:
         while pending.held_back:
             self._queue(pending, pending.held_back.pop(0))
+
+    def call(self, job: Callable[[Dataset], Any]) -> Future[Any]:
+        """Queue other work on the table behind the fits."""
+        future = self._threads.submit(self._executor.run, job, None)
+        future.add_done_callback(lambda _: self.progressed.set())
+        return future
 
     def _queue(self, pending: PendingBlock, job: Job) -> None:
         if self.slots:

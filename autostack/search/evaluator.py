@@ -2,7 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from functools import partial
 
 import numpy as np
 
@@ -21,12 +23,17 @@ from autostack.stack.levels import Stacking
 from autostack.stack.scoring import Scorer
 from autostack.stack.spec import StackSpec
 
+Scored = tuple[Array, Array | None]  # a stack's OOF predictions, and its members' weights if it has any
 
-def _cross_validate(
-    spec: StackSpec, meta: Meta, data: Dataset, oof: list[Array], plan: FoldPlan
-) -> tuple[Array, Array | None]:
+
+def _cross_validate(spec: StackSpec, meta: Meta, oof: list[Array], plan: FoldPlan, data: Dataset) -> Scored:
     with warnings.catch_warnings(action="ignore"):
         return Stacking.of(spec, meta, data, oof).cross_validate(plan)
+
+
+def _timed(job: Callable[[Dataset], Scored], data: Dataset) -> tuple[Scored, float]:
+    started = time.perf_counter()
+    return job(data), time.perf_counter() - started
 
 
 class Evaluator:
@@ -37,6 +44,7 @@ class Evaluator:
         self.oof: dict[str, Array] = {}  # by block key
         self._scores: dict[tuple[str, int], float] = {}
         self._latest: dict[int, Array] = {}  # one trial's predictions, by its number
+        self._started: dict[StackSpec, Future[tuple[Scored, float]]] = {}
 
     def add(self, block: Block, oof: Array) -> None:
         self.oof[block.key] = oof
@@ -67,14 +75,30 @@ class Evaluator:
             self._scores[member, folds] = self._score(self.member_oof(member, folds)) if known is None else known
         return self._scores[member, folds]
 
-    def cross_validate(self, spec: StackSpec, timeout: float | None = None) -> tuple[Array, Array | None]:
-        meta, oof = self._metas[spec.meta], [self.member_oof(*member) for member in spec.members.items()]
-        arguments = (spec, meta, self.scorer.data, oof, self.scorer.plan)
-        if meta.estimator is None:
-            return _cross_validate(*arguments)
+    def _job(self, spec: StackSpec) -> Callable[[Dataset], Scored]:
+        oof = [self.member_oof(*member) for member in spec.members.items()]
+        return partial(_cross_validate, spec, self._metas[spec.meta], oof, self.scorer.plan)
+
+    def start(self, spec: StackSpec, runner: Runner) -> None:
+        """Have a worker cross-validate this stack before its turn."""
+        if spec not in self._started and self._metas[spec.meta].estimator is None:
+            self._started[spec] = runner.call(partial(_timed, self._job(spec)))
+
+    def waits_for(self, spec: StackSpec) -> bool:
+        return spec in self._started and not self._started[spec].done()
+
+    def _from_worker(self, spec: StackSpec) -> tuple[Scored | None, float]:
+        """What a worker failed at is done again here, so that the trial is the same on any number of cores."""
+        future = self._started.pop(spec, None)
+        return (None, 0.0) if future is None or future.cancelled() or future.exception() else future.result()
+
+    def cross_validate(self, spec: StackSpec, timeout: float | None = None) -> Scored:
+        job = self._job(spec)
+        if self._metas[spec.meta].estimator is None:
+            return job(self.scorer.data)
         worker = spares.take()  # the user's code may hang or crash
         try:
-            return worker.call(_cross_validate, *arguments, timeout=timeout)
+            return worker.call(job, self.scorer.data, timeout=timeout)
         except KeyboardInterrupt:
             worker.stop()
             raise
@@ -91,17 +115,17 @@ class Evaluator:
 
     def evaluate(self, trial: Trial, timeout: float | None) -> Array | None:
         """Fill in the trial, and return its OOF predictions unless it failed."""
+        scored, seconds = self._from_worker(trial.spec)
         started = time.perf_counter()
         try:
-            predictions = self._fill(trial, timeout)
+            predictions = self._fill(trial, *(scored or self.cross_validate(trial.spec, timeout)))
         except Exception as error:
             trial.state, trial.cause, trial.score, predictions = "failed", cause(error), None, None
-        trial.metrics["seconds"] = time.perf_counter() - started
+        trial.metrics["seconds"] = seconds + time.perf_counter() - started
         return predictions
 
-    def _fill(self, trial: Trial, timeout: float | None) -> Array:
+    def _fill(self, trial: Trial, predictions: Array, weights: Array | None) -> Array:
         spec, scorer = trial.spec, self.scorer
-        predictions, weights = self.cross_validate(spec, timeout)
         decided = scorer.decide(predictions)
         trial.score, trial.loss = scorer.score(decided), scorer.loss(predictions)
         if not np.isfinite(trial.score):

@@ -28,8 +28,13 @@ from autostack.search.tuning import Tuner
 from autostack.settings import Settings
 from autostack.stack.spec import StackSpec, split_member
 
-LOOKAHEAD = 4  # trials proposed before the results ahead of them are in, so that no core waits
 MOST_QUEUED = 64
+SCORING_SLOTS = 4  # workers, from which on this process alone could not score the trials as fast as they come
+
+
+def lookahead(finished: int) -> int:
+    """How many trials a search by trials keeps proposed. The first ones steer the rest, so few wait behind them."""
+    return min(max(finished, 4), 12)
 
 
 class Search:
@@ -139,19 +144,24 @@ class Search:
             elif self._costs.timed:
                 self._conclude()
             return False
-        if all(map(self._scheduler.settled, self._blocks_of(self._queue[0]))):
+        if self._is_ready(self._queue[0]):
             self._finish(self._queue[0])
         else:
             self._runner.progressed.wait(0.1)
         return len(self._trials) < self._total
 
+    def _is_ready(self, proposal: Proposal) -> bool:
+        if proposal.spec and self._evaluator.waits_for(StackSpec(**proposal.spec)):
+            return False
+        return all(map(self._scheduler.settled, self._blocks_of(proposal)))
+
     def _fill_queue(self) -> None:
-        """By trials the queue has a fixed length, so neither the clock nor the core count changes a proposal."""
+        """By trials, neither the clock nor the core count sets the queue's length, so neither changes a proposal."""
         slots, queued = self._runner.slots, len(self._queue)
         while True:
-            self._start_fits()
+            self._start_work()
             if not self._costs.timed:
-                budget, wanted = Budget(), len(self._queue) < LOOKAHEAD
+                budget, wanted = Budget(), len(self._queue) < lookahead(len(self._trials))
             else:
                 budget = Budget(
                     (self._settings.time or 0) * slots, self._left() * slots - self._scheduler.queued_seconds()
@@ -164,11 +174,13 @@ class Search:
         if len(self._queue) > queued:
             self._folder.save_plan(self._catalog, self._queue)
 
-    def _start_fits(self) -> None:
-        for proposal in self._queue:
-            for block in self._blocks_of(proposal) if proposal.number < self._total else ():
+    def _start_work(self) -> None:
+        for proposal in (each for each in self._queue if each.number < self._total):
+            if proposal.spec and self._runner.slots >= SCORING_SLOTS:
+                self._evaluator.start(StackSpec(**proposal.spec), self._runner)
+            for block in filter(self._scheduler.can_start, self._blocks_of(proposal)):
                 reference = self._reference(proposal) if self._must_add(proposal, block) else None
-                stack = partial(self._evaluator.predictions, reference) if reference else None
+                stack = self._evaluator.predictions(reference) if reference else None
                 self._scheduler.start(block, self._left(), stack)
 
     def _must_add(self, proposal: Proposal, block: Block) -> bool:

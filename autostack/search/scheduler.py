@@ -56,14 +56,15 @@ class Scheduler:
             if not each.settled
         )
 
-    def start(self, block: Block, seconds_left: float, stack: Callable[[], Array] | None = None) -> None:
+    def can_start(self, block: Block) -> bool:
+        return block.state == "pending" and id(block) not in self._open
+
+    def start(self, block: Block, seconds_left: float, stack: Array | None = None) -> None:
         """Given a `stack`, the block's last folds go first, and the others follow only if they add to it."""
-        if block.state != "pending" or id(block) in self._open:
-            return
         first = None
-        if stack:
+        if stack is not None:
             held_out = [fold for fold, split in enumerate(self._runner.plan(block.folds)) if len(split.held)]
-            first, self._stacks[id(block)] = held_out[-math.ceil(FIRST_SHARE * len(held_out)) :], stack()
+            first, self._stacks[id(block)] = held_out[-math.ceil(FIRST_SHARE * len(held_out)) :], stack
         learner, limits = self._catalog.learner(block.learner), self._limits(block, seconds_left)
         self._open[id(block)] = self._runner.submit(block, learner, *limits, first)
 
