@@ -19,7 +19,7 @@ from autostack.learners.base import Learner
 from autostack.learners.own_storage import pickled
 
 ALL_ROWS = 0  # as a fold count: one fit on every row
-KEPT_ENCODINGS_BYTES, WORKER_BYTES = 300e6, 400e6
+KEPT_MATRICES_BYTES, KEPT_ENCODINGS_BYTES, WORKER_BYTES = 60e6, 300e6, 400e6
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,20 @@ class _RecentFolds(threading.local):
         self.data_key = ""
         self.folds: dict[tuple[Any, ...], Fold] = {}
 
+    @property
+    def _nbytes(self) -> int:
+        return sum(kept.encodings.nbytes for kept in self.folds.values())
+
     def fold(self, data: Dataset, job: Job) -> Fold:
         most_rows = job.learner.most_rows if (job.learner.most_rows or math.inf) < len(data.y) else None
         if self.data_key != job.data_key:
             self.data_key, self.folds = job.data_key, {}
         key = (job.folds, job.fold, most_rows)
         fold = self.folds.pop(key, None)
-        while len(self.folds) > 40 or sum(kept.encodings.nbytes for kept in self.folds.values()) > KEPT_ENCODINGS_BYTES:
+        if self._nbytes > KEPT_MATRICES_BYTES:
+            for kept in self.folds.values():
+                kept.encodings.drop_matrices()
+        while len(self.folds) > 40 or self._nbytes > KEPT_ENCODINGS_BYTES:
             del self.folds[next(iter(self.folds))]
         fold = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
         if fold.encodings.nbytes < KEPT_ENCODINGS_BYTES / 4:

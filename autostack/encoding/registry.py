@@ -84,6 +84,10 @@ class Encodings:
         masked = Masked(columns, free.encoders((name,))[0])
         return (masked, free._training[name]) if name in free._from_inner_splits else masked
 
+    def drop_matrices(self) -> None:
+        """Free what the fitted encoders can quickly make again."""
+        self._training, self._held = {name: self._training[name] for name in self._from_inner_splits}, {}
+
     @property
     def nbytes(self) -> int:
         parts = [self.data.rows.values, *self._training.values(), *self._held.values()]
