@@ -1,5 +1,6 @@
 """Every `python` and `sh` example in the docs runs, and every link and option is real."""
 
+import inspect
 import re
 import shlex
 import subprocess
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 from helpers import customers, run
 
+import autostack
+from autostack.cli import commands
 from autostack.errors import flag
 from autostack.settings import Settings, read_config
 
@@ -51,6 +54,22 @@ def test_links(page):
 def test_the_reference_has_every_option():
     reference = (PROJECT / "docs" / "reference.md").read_text("utf-8")
     assert [option.name for option in fields(Settings) if f"`{flag(option.name)}" not in reference] == []
+
+
+def test_the_reference_has_every_option_of_the_other_commands():
+    reference = (PROJECT / "docs" / "reference.md").read_text("utf-8")
+    flags = {each for command in commands.commands.values() for option in command.params for each in option.opts}
+    assert [each for each in flags if each.startswith("--") and each not in reference] == []
+
+
+def test_the_reference_has_every_python_argument():
+    reference = (PROJECT / "docs" / "reference.md").read_text("utf-8")
+    calls = {name: getattr(autostack, name) for name in autostack.__all__ if not re.match("Auto|Input|_", name)}
+    methods = inspect.getmembers(autostack.AutoStackClassifier, inspect.isfunction)
+    calls |= {name: each for name, each in methods if name[0] != "_" and each.__module__.startswith("autostack")}
+    for name, call in calls.items():
+        arguments = [each for each in inspect.signature(call).parameters if each != "self"]
+        assert f"`{name}({', '.join(arguments)})`" in reference
 
 
 def test_the_example_searches_are_valid():
