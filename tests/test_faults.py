@@ -118,7 +118,7 @@ def test_interrupted_and_killed_searches_end_as_an_unbroken_one(searched):
     shutil.copy(searched / "train.csv", ".")
     fits = {}
     for trials, sent, status in ((2, signal.SIGINT, 130), (9, signal.SIGKILL, -9)):
-        with background(*COMMAND, *SEARCH, "--trials", 16, stderr=subprocess.DEVNULL) as search:
+        with background(*COMMAND, *SEARCH, "--trials", 16, "--jobs", 2, stderr=subprocess.DEVNULL) as search:
             wait_for(lambda trials=trials: finished_trials() >= trials)
             search.suspend()
             assert "already running" in run(*SEARCH, status=2).stderr

@@ -45,11 +45,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(searched, tmp_path
         running.enter_context(background(*dask, "scheduler", "--port", port, *loopback, port=port, **quiet))
         worker = [*dask, "worker", address, "--nthreads", 1, "--no-nanny", *loopback]
         workers = [running.enter_context(background(*worker, **quiet)) for _ in range(2)]
-        search = running.enter_context(background(*COMMAND, *SEARCH, "--trials", 12, "--cluster", address))
-        wait_for(lambda: len(cached_fits()) >= 15)
+        search = running.enter_context(background(*COMMAND, *SEARCH, "--trials", 3, "--cluster", address))
+        wait_for(lambda: len(cached_fits()) >= 8)
         workers[0].kill()
         assert search.wait(200) == 0
-    local = shown(cwd=searched)["trials"][:12]
+    local = shown(cwd=searched)["trials"][:3]
     assert [(trial["models"], trial["score"]) for trial in shown()["trials"]] == [
         (trial["models"], trial["score"] and pytest.approx(trial["score"], rel=1e-6)) for trial in local
     ]

@@ -121,13 +121,12 @@ def test_a_long_fold_is_watched_in_part_and_predicted_in_full(monkeypatch):
     split = data.splitter.plan(3)[0]
     monkeypatch.setattr(loop, "WATCHED_ROWS", 50)
     monkeypatch.setattr(registry, "SHARED_ROWS", 10)
+    monkeypatch.setattr("autostack.data.rows.PART_ROWS", 64)
     fold = Fold(data, split)
     for name in ("lightgbm_generated", "mlp_deep", "lightgbm_vicinity"):
         fit, model = fit_fold(PRESETS[name], fold)
         assert len(fold.watched.y) == 50 and fit.costs["step"] > 1
-        np.testing.assert_allclose(
-            fit.predictions[0], data.rows.take(split.held).in_parts(model.predict, 64), atol=1e-6
-        )
+        np.testing.assert_allclose(fit.predictions[0], model.predict(data.rows.take(split.held)), atol=1e-6)
         assert np.corrcoef(fit.predictions[0, :, 0], data.y[split.held])[0, 1] > 0.85
 
 
