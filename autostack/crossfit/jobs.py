@@ -61,7 +61,7 @@ def block_plan(data: Dataset, folds: int) -> FoldPlan:
 
 
 class _RecentFolds(threading.local):
-    """The encoded folds that this thread used last."""
+    """The encoded folds that this thread used last, unless the table is long."""
 
     def __init__(self) -> None:
         self.data_key = ""
@@ -83,7 +83,7 @@ class _RecentFolds(threading.local):
         while len(self.folds) > 40 or self._nbytes > KEPT_ENCODINGS_BYTES:
             del self.folds[next(iter(self.folds))]
         fold = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
-        if fold.encodings.nbytes < KEPT_ENCODINGS_BYTES / 4:
+        if fold.all_held is None and fold.encodings.nbytes < KEPT_ENCODINGS_BYTES / 4:
             self.folds[key] = fold
         return fold
 

@@ -84,12 +84,13 @@ def finalize_seconds(
 ) -> Callable[[Trial], float]:
     """How long it will take to assemble a winner, predict the test rows, and log the summary run."""
 
-    # A few small boosters find the columns' importance and the intervals.
-    imitating = 0.08 + (0.0 if data.task.classifies else 0.1 + 2e-5 * min(len(data.y), FITTED_ROWS))
+    # A few small boosters find the columns' importance and the intervals, and each column is summarised and stored.
+    imitating = 0.08 + 6e-4 * len(data.cardinalities)
+    imitating += 0.0 if data.task.classifies else 0.1 + 2e-5 * min(len(data.y), FITTED_ROWS)
 
     def seconds(winner: Trial) -> float:
         size = winner.metrics["size_mb"]
-        total = 0.1 + imitating + 0.02 * size + 0.003 * winner.metrics["fold_models"]
+        total = 0.1 + imitating + 3e-6 * len(data.y) + 0.02 * size + 0.003 * winner.metrics["fold_models"]
         if test:
             per_row = winner.metrics["batch_row_ms"] / 1e3 / min(cores, 2) + 1e-6 * test.frame.shape[1]
             total += len(test.frame) * per_row + 0.03 * size
