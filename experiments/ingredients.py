@@ -29,6 +29,7 @@ WITHOUT = {
     "sums of kernels": lambda learner: learner.params.get("terms", 1) > 1,
     "forests": lambda learner: learner.family == "extra_trees",
     "linear and additive models": lambda learner: learner.family == "linear",
+    "discriminant analysis": lambda learner: learner.family == "discriminant",
     "generated features": lambda learner: bool(GENERATED & set(learner.view)),
     "log targets": lambda learner: learner.log_target,
 }

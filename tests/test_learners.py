@@ -10,6 +10,7 @@ from helpers import customers, numbers, problem
 from numpy.linalg import slogdet
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit, log_softmax
+from scipy.stats import multivariate_t
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, SVR
@@ -23,7 +24,7 @@ from autostack.encoding.encoders import Members
 from autostack.export.onnx.file import onnx_bytes
 from autostack.learners import kernels, monitor
 from autostack.learners.base import TrainingData
-from autostack.learners.families import gaussian, network
+from autostack.learners.families import discriminant, gaussian, network
 from autostack.learners.families.forest import fit_forest
 from autostack.learners.families.linear import fit_naive_bayes
 from autostack.learners.families.proximity import fit_svm
@@ -54,7 +55,7 @@ def table(kind):
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
-    if (not find_spec(PRESETS[name].package or "numpy")) or (name, kind) == ("naive_bayes", "regression"):
+    if (not find_spec(PRESETS[name].package or "numpy")) or (kind == "regression" and not PRESETS[name].regresses):
         pytest.skip("not available")
     if PRESETS[name].trend and kind != "regression":
         pytest.skip("a trend is for numbers")
@@ -282,3 +283,18 @@ def test_the_gaussian_processs_gradient_matches_finite_differences(rotated):
     by_stretches, by_shapes, by_shared = kernels.likelihood_gradient(kernel(theta), x, targets, weights)
     gradient = [*by_shared, *by_shapes.ravel(), *np.ravel(by_stretches)]
     np.testing.assert_allclose(gradient, approx_fprime(theta, loss, 1e-4), rtol=0.03, atol=0.03)
+
+
+def test_discriminant_analysis_gives_the_t_distributions_odds():
+    random = np.random.default_rng(0)
+    y = random.choice([0, 1, 3], 300)
+    x = (random.normal(size=(300, 3)) @ random.normal(size=(3, 3))) * (1 + y[:, None]) + y[:, None]
+    training = TrainingData(x, y, None, Task("multiclass", labels=list("abcd")), None)
+    scatters = {label: np.cov(x[y == label].T, ddof=0) * (y == label).sum() for label in (0, 1, 3)}
+    expected = np.zeros((20, 4))
+    for label, scatter in scatters.items():
+        count = (y == label).sum()
+        shape = (scatter + 3 * sum(scatters.values()) / 300) / (count + 3) + discriminant.LEAST_VARIANCE * np.eye(3)
+        expected[:, label] = count * multivariate_t(x[y == label].mean(axis=0), shape, discriminant.FREEDOM).pdf(x[:20])
+    predicted = discriminant.fit_discriminant(training).predict(x[:20])
+    np.testing.assert_allclose(predicted, expected / expected.sum(axis=1, keepdims=True), atol=1e-5)

@@ -97,6 +97,7 @@ class Learner:
     most_columns: int | None = None  # and on more columns
     least_categories: int = 0  # and on fewer category columns
     least_rows: int = 0  # and on fewer rows
+    least_classes: int = 0  # and on fewer classes
     needs_text: bool = False  # and without a text column
     leave_one_out: bool = False  # it takes `HeldOut` rows
     staged: bool = False  # it trains in steps, and its model has `at(step)`

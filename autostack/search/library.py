@@ -178,6 +178,7 @@ def _can_follow(trend: str, data: Dataset) -> bool:
 def _suits(learner: Learner, data: Dataset) -> bool:
     columns, numbers = len(data.cardinalities), len(numeric_columns(data))
     enough = numbers >= learner.least_columns and columns - numbers >= learner.least_categories
+    enough = enough and data.task.width >= learner.least_classes
     enough = enough and not (learner.needs_text and data.rows.words is None)
     return enough and len(data.y) >= learner.least_rows and columns <= (learner.most_columns or columns)
 
