@@ -1,0 +1,54 @@
+"""How long the default search would take on more workers than this machine has. See docs/scaling.md.
+
+The real search runs again on its cache, and each worker's job is replaced by a wait as long as the job first took.
+"""
+
+import contextlib
+import tempfile
+import time
+
+from synthetic import mixed_table
+
+from autostack import AutoStackClassifier
+from autostack.crossfit.runner import Runner
+from autostack.search.loop import SCORING_SLOTS
+
+TABLE = mixed_table(20_000, 20)
+scored = {}  # by stack: its predictions and the seconds they took
+fit_or_read = Runner._fit
+
+
+def search(workers):
+    start = time.perf_counter()
+    model = AutoStackClassifier(jobs=workers, verbose=False).fit(TABLE.drop(columns="label"), TABLE.label)
+    return time.perf_counter() - start, [trial["score"] for trial in model.summary_["trials"]]
+
+
+def replayed_fit(*arguments):
+    fit = fit_or_read(*arguments)
+    time.sleep(fit.costs["seconds"])
+    return fit
+
+
+def replayed_call(runner, job):
+    if (spec := job.args[0].args[0]) not in scored:
+        scored[spec] = job(runner.data)
+    future = runner._threads.submit(lambda: time.sleep(scored[spec][1]) or scored[spec])
+    future.add_done_callback(lambda _: runner.progressed.set())
+    return future
+
+
+def main():
+    seconds, scores = search(2)
+    print(f"2 workers, measured: {seconds:.1f} s", flush=True)
+    Runner.call = replayed_call
+    search(SCORING_SLOTS)  # notes what scoring each stack takes
+    Runner._fit = replayed_fit
+    for workers in (8, 16, 32, 64):
+        seconds, again = search(workers)
+        print(f"{workers} workers, computed: {seconds:.1f} s; the same trials: {again == scores}", flush=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        main()
