@@ -49,7 +49,7 @@ def options(*names: str) -> Callable[[Any], Any]:
 
 
 @cache
-def _console(stderr: bool) -> "Console":
+def _console(stderr: bool) -> Console:
     from rich.console import Console
 
     from autostack.report.terminal import WarningPrinter
@@ -60,7 +60,7 @@ def _console(stderr: bool) -> "Console":
     return console
 
 
-def _folder(name: str | None) -> "SearchFolder":
+def _folder(name: str | None) -> SearchFolder:
     from autostack.search.store import find_search
     from autostack.workflow.opening import open_search
 

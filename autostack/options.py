@@ -3,9 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
-
-Documented = TypeVar("Documented", bound=Callable[..., Any])
+from typing import Any, NamedTuple
 
 
 class Option(NamedTuple):
@@ -129,7 +127,7 @@ OPTIONS = {
 }
 
 
-def documented(**particular: Option) -> Callable[[Documented], Documented]:
+def documented[Documented: Callable[..., Any]](**particular: Option) -> Callable[[Documented], Documented]:
     """Fill a docstring's `{parameters}` line from the signature. `particular` has meanings that hold only here."""
 
     def fill(target: Documented) -> Documented:

@@ -4,14 +4,13 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import zstandard
 
 from autostack.errors import InputError
 
-Class = TypeVar("Class", bound=type)
 Foreign = Callable[[Any], tuple[str, bytes]]  # for any other object: the name of its loader, and its bytes
 Loaders = Mapping[str, Callable[..., Any]]
 ALIGNMENT = 16  # of each array in the buffer, so that it can be used where it lies
@@ -20,7 +19,7 @@ CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
 
-def stored(name: str) -> Callable[[Class], Class]:
+def stored[Class: type](name: str) -> Callable[[Class], Class]:
     """Let a dataclass be stored. Its name and its fields' names are part of the format; its module is not."""
 
     def register(kind: Class) -> Class:

@@ -26,6 +26,8 @@ EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
     "page", [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))], ids=lambda page: page.name
 )
 def test_examples(page):
+    if page.name == "onnx.md":
+        pytest.importorskip("onnxruntime")
     customers(150).to_csv("train.csv", index=False)
     customers(50, seed=1).to_csv("test.csv", index=False)
     examples = EXAMPLE.findall(page.read_text("utf-8"))

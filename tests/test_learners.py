@@ -21,7 +21,6 @@ from autostack.data.folds import Splitter
 from autostack.data.reading import as_table
 from autostack.data.task import Task
 from autostack.encoding.encoders import Members
-from autostack.export.onnx.file import onnx_bytes
 from autostack.learners import kernels, monitor
 from autostack.learners.base import TrainingData
 from autostack.learners.families import discriminant, gaussian, network
@@ -74,6 +73,9 @@ def test_a_preset_learns_and_predicts_a_row_alike_in_any_batch(name, kind):
     strangers = found.schema.conform(as_table(frame[:6].assign(**{"{city}": ["Atlantis", None, "Köln"] * 2})))
     alone = np.vstack([model.predict(strangers.take([row])) for row in range(6)])
     np.testing.assert_allclose(alone, model.predict(strangers), rtol=1e-6, atol=1e-7)
+
+    pytest.importorskip("onnxruntime")
+    from autostack.export.onnx.file import onnx_bytes
 
     # Making the ONNX file fails unless it agrees with the stack on these rows.
     blanks = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2).assign(agent="unseen")
@@ -271,7 +273,9 @@ def test_the_gaussian_processs_gradient_matches_finite_differences(rotated):
         """Log linear variance and noise; each term's smoothness and amplitude logits; their stretches."""
         shapes, stretches = theta[2:6].reshape(2, 2), theta[6:].reshape(2, *stretch.shape)
         amplitudes = np.exp(log_softmax(shapes[:, 1]))
-        return kernels.Kernel(list(map(kernels.Matern, stretches, expit(shapes[:, 0]), amplitudes)), *np.exp(theta[:2]))
+        return kernels.Kernel(
+            list(map(kernels.Matern, stretches, expit(shapes[:, 0]), amplitudes, strict=True)), *np.exp(theta[:2])
+        )
 
     def loss(theta):
         """The negative log marginal likelihood, with the signal's variance profiled out."""

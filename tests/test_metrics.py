@@ -88,6 +88,14 @@ def test_own_metrics_work_with_words_for_labels(function, predicted, score):
     assert choose_metric(function, task, y).score(task, y, np.array(predicted)) == pytest.approx(score)
 
 
+def test_own_metrics_may_be_annotated_with_names_that_are_not_imported():
+    def worst(y: ArrayLike, predicted: ArrayLike) -> float:  # noqa: F821
+        return np.abs(y - predicted).max()
+
+    task, y = Task("regression"), np.arange(30.0)
+    assert choose_metric(worst, task, y).score(task, y, y + 2) == 2
+
+
 def test_the_tuned_threshold_travels_with_the_export():
     X, value = numbers(3000)
     y = value + np.random.default_rng(1).normal(0, 2, 3000) > 4

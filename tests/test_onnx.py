@@ -4,7 +4,6 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from helpers import classifier, customers, numbers, regressor, run
@@ -14,6 +13,8 @@ import autostack
 from autostack import InputError
 from autostack.data.dates import DATE_PARTS, date_parts
 from autostack.errors import SearchError
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def answers(file, frame):

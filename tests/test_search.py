@@ -238,7 +238,7 @@ def test_a_change_to_any_helper_changes_the_key(use):
         "import functools, types, helpers\nfrom helpers import shift\nfrom sklearn.linear_model import Ridge\n"
         "cached_shift = functools.cache(shift)\nOPTIONS = types.SimpleNamespace(shift=shift(0))\n"
         "def lazily(X):\n    from deeper import add\n    return add(X)\n"
-        "class Mine(Ridge):\n    shifted = property(lambda self: shift(0))\n"
+        "class Mine(Ridge):\n    alpha: float\n    shifted = property(lambda self: shift(0))\n"
         f"    def fit(self, X, y):\n        return super().fit({use}, y)\n"
     )
     Path("deeper.py").write_text("from helpers import shift as add\n")

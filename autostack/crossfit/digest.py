@@ -15,6 +15,7 @@ import joblib
 from autostack.learners.own_storage import carry_code, is_users_module
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__", "__firstlineno__", "_abc_impl"}
+_BOOKKEEPING |= {"__annotate_func__"}
 
 
 def digest(value: Any) -> str:
@@ -143,7 +144,7 @@ def _sources(names: Iterable[str], seen: set[str]) -> list[bytes]:
 def _imports(source: bytes) -> list[str]:
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return []
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     return names + [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]

@@ -40,7 +40,7 @@ class FoldModel:
         x = joined([encoded[id(each)] for each in self.encoders]) if self.encoders else rows.raw
         return self.trend.restored(self.model.predict(x), rows) if self.trend else self.model.predict(x)
 
-    def at(self, step: int | None) -> "FoldModel":
+    def at(self, step: int | None) -> FoldModel:
         return self if step is None or not hasattr(self.model, "at") else replace(self, model=self.model.at(step))
 
 
@@ -68,7 +68,7 @@ class Fold:
         self.all_held = dataset.rows.take(split.held) if len(watched) < len(split.held) else None
         self.encodings = Encodings(self.training, self.watched.rows if self.watched else None)
 
-    def without(self, trend: Trend) -> "Fold":
+    def without(self, trend: Trend) -> Fold:
         fold = copy.copy(self)
         fold.training, fold.watched = trend.removed(self.training), self.watched and trend.removed(self.watched)
         fold.encodings = Encodings(fold.training, fold.watched.rows if fold.watched else None)
@@ -127,7 +127,9 @@ def _train(learner: Learner, fold: Fold, seed: int, monitor: Monitor, held: Held
     units = None if task.classifies or learner.own else Rescaled.for_learner(data, None if is_meta else learner)
     if learner.staged and monitor.fixed_step is None and (watched := fold.watched):
         weights = _weights_of(watched)
-        monitor.x, monitor.restore = fold.encodings.encoded_held(view), units.restore if units else np.asarray
+        monitor.x = fold.encodings.encoded_held(view)
+        if units:
+            monitor.restore = units.restore
         monitor.loss = lambda predictions: float(weights @ task.errors(watched.y, predictions))
     if held and units:
         held.y = units.standardise(held.y)

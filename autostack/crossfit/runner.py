@@ -63,7 +63,7 @@ class Runner:
         self._plans: dict[int, FoldPlan] = {}
         self._models: dict[tuple[str, int], FoldModel | bytes] = {}
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *_: object) -> None:

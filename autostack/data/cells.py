@@ -29,7 +29,7 @@ _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketr
 class Format(Protocol):
     """How a column is spelled. It is decided once, from the training rows, and stored."""
 
-    def read(self, cells: pd.Series, table: "Table") -> tuple[np.ndarray, np.ndarray]:
+    def read(self, cells: pd.Series, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """A float for each cell, NaN where blank or unreadable, and a mask of the unreadable cells."""
 
 

@@ -24,7 +24,7 @@ class Dataset:
     monotone: np.ndarray | None = None  # for each column, 1 or -1 if the last output must rise or fall with it, else 0
     time_column: int | None = None  # the one that forward folds follow
 
-    def take(self, rows: np.ndarray) -> "Dataset":
+    def take(self, rows: np.ndarray) -> Dataset:
         weights = None if self.weights is None else self.weights[rows]
         return replace(
             self, rows=self.rows.take(rows), y=self.y[rows], weights=weights, splitter=self.splitter.take(rows)

@@ -153,7 +153,7 @@ class DateFormat:
             log.warning(f"Column {name!r}: {len(odd):,} date(s) cannot be {_ORDER_NAMES[order]} ({listed(odd, 3)}).")
         return order
 
-    def knowing(self, seconds: np.ndarray) -> "DateFormat":
+    def knowing(self, seconds: np.ndarray) -> DateFormat:
         """With the span of the training dates filled in."""
         if np.isnan(seconds).all():
             return self

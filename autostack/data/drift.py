@@ -35,7 +35,7 @@ class TableSummary:
     clock: str | None = None  # the time column, which is bound to move
 
     @classmethod
-    def of(cls, schema: Schema, rows: Rows, time_column: int | None) -> "TableSummary":
+    def of(cls, schema: Schema, rows: Rows, time_column: int | None) -> TableSummary:
         most = int(np.clip(SUMMARISED_CELLS // len(schema.columns), 1_000, SUMMARISED_ROWS))
         rows = rows.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:most]))
         clock = next((name for name, span in schema.spans.items() if time_column in span), None)

@@ -39,7 +39,7 @@ class Splitter:
     def forward(self) -> bool:
         return self.kind == "forward"
 
-    def take(self, rows: np.ndarray) -> "Splitter":
+    def take(self, rows: np.ndarray) -> Splitter:
         keys, groups = (None if each is None else each[rows] for each in (self.keys, self.groups))
         return replace(self, strata=self.strata[rows], keys=keys, groups=groups)
 

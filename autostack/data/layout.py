@@ -127,7 +127,7 @@ def totals_rows(table: Table, whole: bool, last: bool) -> list[int]:
         parts = [
             np.delete(numbers[start:row], [t - start for t in totals if t >= start], axis=0) for start in (0, since)
         ]
-        agreeing = max(_agreeing(numbers[row], part, labelled[row]) for part in parts)
+        agreeing = max(_agreeing(numbers[row], part, bool(labelled[row])) for part in parts)
         filled = int(np.isfinite(numbers[row]).sum())
         if labelled[row]:
             lone = row == len(frame) - 1 and last and (frame.iloc[row] == "").any() and labelled.sum() == 1

@@ -186,11 +186,11 @@ class NumberFormat:
             return value / 100 if self.unit == "%" and self._lacks_percent(value) else value
         return value if unit == self.unit or (not self.unit and _is_currency(unit)) else math.nan
 
-    def _lacks_percent(self, values: np.ndarray | float) -> np.ndarray:
+    def _lacks_percent(self, values: np.ndarray | float) -> np.ndarray | np.bool:
         """Percentages are held as fractions, so a bare 12 among them is 12%."""
         return np.abs(values) > max(1.0, 3 * self.largest)
 
-    def knowing(self, values: np.ndarray) -> "NumberFormat":
+    def knowing(self, values: np.ndarray) -> NumberFormat:
         """With the facts about the training values filled in."""
         sizes = np.abs(values[np.isfinite(values)])
         if not len(sizes):

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import warnings
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -40,6 +41,11 @@ class _GivenMargins(_GivenClasses):
         return logs[:, 1] - logs[:, 0] if len(self.labels) == 2 else logs
 
 
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    """Its annotations may name what only a type checker imports."""
+    return set(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
+
+
 def stated_positive(metric: Any) -> Any:
     """The label that a scorer or a partial function was made for."""
     return (getattr(metric, "_kwargs", None) or getattr(metric, "keywords", {})).get("pos_label")
@@ -50,7 +56,7 @@ def own_metric(given: Any, task: Task, y: Array) -> Metric:
     function = getattr(given, "_score_func", given)
     name = getattr(getattr(function, "func", function), "__name__", "metric").strip("<>")
     name = f"neg_{name}" if getattr(given, "_sign", 1) < 0 else name
-    weighted = "sample_weight" in inspect.signature(function).parameters
+    weighted = "sample_weight" in _parameters(function)
     probes, problem = _probes(task, y), "it scores good and bad predictions alike"
     for needs, call in _as_scorer(given, task) if function is not given else _as_function(given, task, probes, y):
         formula = partial(_score_samples, call, weighted)
@@ -75,13 +81,13 @@ def _probes(task: Task, y: Array) -> dict[str, tuple[Array, Array]]:
     blur = random.dirichlet(np.ones(task.width), len(y))
     return {
         "labels": (good, bad),
-        "probabilities": tuple(0.9 * task.as_columns(each) + 0.1 * blur for each in (good, bad)),
+        "probabilities": (0.9 * task.as_columns(good) + 0.1 * blur, 0.9 * task.as_columns(bad) + 0.1 * blur),
     }
 
 
 def _label_options(function: Any, stated: dict[str, Any], task: Task, labels: Array, needs: str) -> dict[str, Any]:
     """The positive class and the list of classes, for a function that takes them and has not been given them."""
-    takes, options = inspect.signature(function).parameters, {}
+    takes, options = _parameters(function), {}
     if "pos_label" in takes and task.width == 2:
         options["pos_label"] = labels[task.positive]
     if "labels" in takes and needs == "probabilities" and task.width > 2:  # the scored rows may lack one

@@ -182,7 +182,7 @@ def _usable_rows(y: np.ndarray, amounts: dict[str, np.ndarray]) -> np.ndarray:
         if zeros := (values[usable] == 0).sum():
             log.warning(f"{zeros:,} row(s) whose {role} is zero were left out.")
         usable &= values > 0
-    _check_enough(usable.sum())
+    _check_enough(int(usable.sum()))
     if np.ptp(y[usable]) == 0:
         raise InputError(f"The rows whose {' and '.join(amounts)} is above zero have one class or value only.")
     return np.flatnonzero(usable)

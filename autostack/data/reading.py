@@ -74,7 +74,7 @@ def read_chunks(path: Path, sep: str | None = None) -> Iterator[Table]:
             rows += len(chunk.frame)
             if len(chunk.frame):
                 yield replace(chunk, day_orders=day_orders)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # every format's library has its own exceptions for a broken file
         raise InputError(

@@ -37,11 +37,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def in_parts(self, function: Callable[["Rows"], Any]) -> Any:
+    def in_parts(self, function: Callable[[Rows], Any]) -> Any:
         """`function`'s results for slices of the rows, so that its temporaries stay small."""
         return function(self) if len(self) <= PART_ROWS else gathered(lambda part: function(self.take(part)), len(self))
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Any) -> Rows:
         raw = self.raw
         if raw is not None:
             from sklearn.utils import _safe_indexing

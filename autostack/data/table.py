@@ -23,7 +23,7 @@ class Table:
     decimal: str | None = "."  # what the file's cells together suggest; only a column's first reading asks
     day_orders: dict[str, str] = field(default_factory=dict)  # what the file's earlier chunks have shown
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Any) -> Table:
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True))
 
     def find(self, name: str) -> str | None:

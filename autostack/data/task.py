@@ -61,7 +61,7 @@ class Task:
         """A deviance's variance power; 0 for any other loss."""
         return VARIANCE_POWERS.get(self.loss, 0.0)
 
-    def without_deviance(self) -> "Task":
+    def without_deviance(self) -> Task:
         """For a learner that has no log link. Squared error aims at the same mean."""
         return replace(self, loss="squared") if self.power else self
 

@@ -69,7 +69,7 @@ class Vocabulary:
     lines: str  # a word or a pair of words on each
 
     @classmethod
-    def of(cls, cells: pd.Series) -> "Vocabulary":
+    def of(cls, cells: pd.Series) -> Vocabulary:
         """The terms that at least two texts have."""
         texts = cells.astype(TEXT).dropna().sample(frac=1, random_state=0)
         texts = texts[texts.str.len().cumsum().shift(fill_value=0) < READ_CHARACTERS]

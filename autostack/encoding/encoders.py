@@ -70,7 +70,7 @@ class Members:
     scale: float = 1.0
 
     @classmethod
-    def fit(cls, data: Dataset) -> "Members":
+    def fit(cls, data: Dataset) -> Members:
         if data.task.classifies:
             return cls()
         units = Rescaled.for_learner(data)
@@ -102,7 +102,7 @@ class Filled:
     blanks: Array
 
     @classmethod
-    def fit(cls, data: Dataset) -> "Filled":
+    def fit(cls, data: Dataset) -> Filled:
         values = np.nan_to_num(sampled(data, columns := numeric_columns(data)))
         return cls(columns, (values.min(axis=0) - values.std(axis=0) - 1e-3).astype(np.float32))
 
@@ -129,7 +129,7 @@ class Scaled:
     scale: Any = 1.0
 
     @classmethod
-    def fit(cls, data: Dataset, by_range: bool = False, screened: bool = False) -> "Scaled":
+    def fit(cls, data: Dataset, by_range: bool = False, screened: bool = False) -> Scaled:
         """`by_range` suits columns on one scale, such as pixels: rarely set ones are not blown up."""
         values = sampled(data, columns := screened_columns(data) if screened else numeric_columns(data))
         blank = np.isnan(values)
@@ -186,7 +186,7 @@ class Quantiles:
     flagged: Array
 
     @classmethod
-    def fit(cls, data: Dataset) -> "Quantiles":
+    def fit(cls, data: Dataset) -> Quantiles:
         from scipy.special import ndtri
 
         cells, knots = sampled(data, columns := numeric_columns(data)), []
@@ -215,7 +215,7 @@ class Ramps:
     means: Any = 0.0
 
     @classmethod
-    def fit(cls, data: Dataset, most: int) -> "Ramps":
+    def fit(cls, data: Dataset, most: int) -> Ramps:
         columns = numeric_columns(data)
         pieces = int(np.clip(400 // max(len(columns), 1), 0, min(most, len(data.y) // 20)))
         spans: list[tuple[int, float, float]] = []
@@ -248,7 +248,7 @@ class OneHot:
     codes: Array
 
     @classmethod
-    def fit(cls, data: Dataset) -> "OneHot":
+    def fit(cls, data: Dataset) -> OneHot:
         columns, levels = np.flatnonzero(data.cardinalities), []
         most = int(np.clip(600 // max(len(columns), 1), 3, MOST_LEVELS))
         for column, values in zip(columns, np.nan_to_num(sampled(data, columns), nan=-1).T, strict=True):
@@ -272,7 +272,7 @@ class Words:
     axes: Array | None = None
 
     @classmethod
-    def fit(cls, data: Dataset, topics: int = 0, by_odds: bool = False) -> "Encoder":
+    def fit(cls, data: Dataset, topics: int = 0, by_odds: bool = False) -> Encoder:
         """`by_odds` weighs a word by how far it tells the classes apart, as naive Bayes would, and not by rarity."""
         counts = data.rows.words
         if counts is None:

@@ -39,7 +39,7 @@ class Signed:
     lengths: Array | None = None
 
     @classmethod
-    def fit(cls, data: Dataset, ramps: bool) -> "Signed":
+    def fit(cls, data: Dataset, ramps: bool) -> Signed:
         assert data.monotone is not None
         columns = np.flatnonzero(data.monotone)
         values, signs = sampled(data, columns), data.monotone[columns].astype(np.float32)

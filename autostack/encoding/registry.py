@@ -72,7 +72,7 @@ class Encodings:
         return sum(len(each.columns) for each in self.encoders(view[-1:]) if isinstance(each, Signed))
 
     @cached_property
-    def _free(self) -> tuple[Array, "Encodings"]:
+    def _free(self) -> tuple[Array, Encodings]:
         data, columns = self.data, np.flatnonzero(self.data.monotone == 0)
         rows = replace(data.rows, values=data.rows.values[:, columns])
         return columns, Encodings(replace(data, rows=rows, cardinalities=data.cardinalities[columns], monotone=None))

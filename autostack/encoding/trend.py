@@ -28,7 +28,7 @@ class Trend:
     lowest: float
 
     @classmethod
-    def fit(cls, encodings: Encodings, exponential: bool) -> "Trend":
+    def fit(cls, encodings: Encodings, exponential: bool) -> Trend:
         """The other columns are fitted too, so that a season or a changing mix of shops is not taken for a trend."""
         data, column = encodings.data, encodings.data.time_column
         assert column is not None

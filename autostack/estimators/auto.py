@@ -160,7 +160,7 @@ class _AutoStack(UncertaintyAndReasons, BaseEstimator):
             self.classes_ = np.unique(labels)
         return self
 
-    def _keep(self, outcome: "Outcome", frame: pd.DataFrame) -> None:
+    def _keep(self, outcome: Outcome, frame: pd.DataFrame) -> None:
         from autostack.workflow.oof_files import member_columns
 
         assembly, problem, self._export = outcome.assembly, outcome.assembly.project.problem, outcome.export

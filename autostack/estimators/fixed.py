@@ -89,7 +89,7 @@ class _Stack(TransformerMixin, BaseEstimator):
             nested = isinstance(self.estimators[0], list) and not isinstance(self.estimators[0][0], str)
             given = self.estimators if nested else [self.estimators]
             levels = [[(name, member) for name, member in level] for level in given]
-        except (TypeError, ValueError, LookupError):
+        except TypeError, ValueError, LookupError:
             return []
         return levels if all(isinstance(name, str) for level in levels for name, _ in level) else []
 

@@ -95,7 +95,7 @@ class Worker:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             succeeded, result = pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        except EOFError, OSError, ValueError, pickle.UnpicklingError:
             status = process.wait()
             hint = ", as happens when memory runs out" if status == -9 else ""
             reason = self._stopped_because or f"its process crashed with status {status}{hint}"

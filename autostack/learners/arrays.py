@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 Array = np.ndarray
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def primitive(function: Function) -> Function:
+def primitive[Function: Callable[..., Any]](function: Function) -> Function:
     """Predictions are traced into an ONNX graph through NumPy's calls. This marks a routine that is traced whole."""
 
     @wraps(function)

@@ -51,7 +51,7 @@ class TrainingData:
     held: HeldOut | None = None
     increasing: int = 0  # the last output must not fall as any of this many last columns rises
 
-    def take(self, rows: Array) -> "TrainingData":
+    def take(self, rows: Array) -> TrainingData:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, x=self.x[rows], y=self.y[rows], weights=weights, splitter=self.splitter.take(rows))
 
@@ -144,13 +144,13 @@ class Rescaled:
     linked: bool = False  # the model predicts the logarithm of the scaled mean
 
     @classmethod
-    def of(cls, y: Array, logged: bool, reach: float = 0.1) -> "Rescaled":
+    def of(cls, y: Array, logged: bool, reach: float = 0.1) -> Rescaled:
         seen, margin = np.log(y) if logged else y, reach * np.ptp(y)
         low = y.min() - margin if y.min() < 0 else max(y.min() - margin, 0)
         return cls(float(seen.mean()), float(seen.std()) or 1.0, float(low), float(y.max() + margin), logged)
 
     @classmethod
-    def for_learner(cls, data: Dataset, learner: Learner | None = None) -> "Rescaled":
+    def for_learner(cls, data: Dataset, learner: Learner | None = None) -> Rescaled:
         """Without a `learner`, for a meta-learner, which must let its members follow a trend out of the range."""
         reach = 1.0 if learner is None and data.time_column is not None else 0.1
         units = cls.of(data.y, bool(learner and learner.log_target), reach)
@@ -172,5 +172,5 @@ class Rescaled:
     def predict(self, x: Any) -> Array:
         return self.restore(self.model.predict(x))
 
-    def at(self, step: int) -> "Rescaled":
+    def at(self, step: int) -> Rescaled:
         return replace(self, model=self.model.at(step))

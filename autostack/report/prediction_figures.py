@@ -18,7 +18,7 @@ MOST_CLASSES = 12
 
 def commonest(found: Findings, most: int) -> list[int]:
     counts = np.bincount(found.y, minlength=found.task.width)
-    return sorted(label for label in np.argsort(-counts, kind="stable")[:most] if counts[label])
+    return sorted(label for label in np.argsort(-counts, kind="stable")[:most].tolist() if counts[label])
 
 
 def confusion(found: Findings) -> Figure:
@@ -30,7 +30,7 @@ def confusion(found: Findings) -> Figure:
     long = max(map(len, names)) * len(names) > 30
     figure, axes = canvas(4.2, left=1.6 if max(map(len, names)) > 3 else 0.8, bottom=1.3 if long else 0.55, top=0.1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    for row, column in zip(*np.nonzero(counts), strict=True):
+    for row, column in np.argwhere(counts).tolist():
         label_cell(axes, row, column, str(counts[row, column]), dark=shares[row, column] > 0.55)
     axes.set_xticks(range(len(names)), names, **({"rotation": 45, "ha": "right"} if long else {}))
     axes.set_yticks(range(len(names)), names)

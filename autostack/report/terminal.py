@@ -68,7 +68,7 @@ class SearchProgress:
             self._bar.add_task("first fits", total=settings.trials, completed=done)
             yield
 
-    def update(self, done: int, winner: "Trial | None") -> None:
+    def update(self, done: int, winner: Trial | None) -> None:
         line = f"{done}{self._of} trials, best score {wording.number(winner.score if winner else None)}"
         now = time.monotonic()
         if self._bar:

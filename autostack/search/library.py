@@ -40,7 +40,7 @@ class Choice:
     spaces: dict[str, dict[str, Any]] = field(default_factory=dict)  # what the study may try for the user's estimators
 
     @classmethod
-    def parse(cls, items: Iterable[Any], reserved: Iterable[str]) -> "Choice":
+    def parse(cls, items: Iterable[Any], reserved: Iterable[str]) -> Choice:
         choice, taken = cls([], {}), set(reserved)
         for item in items or ["default"]:
             if isinstance(item, str) and ":" not in item:
@@ -76,7 +76,7 @@ class Library:
     monotone: bool = False
 
     @classmethod
-    def parse(cls, models: Iterable[Any], metas: Iterable[Any], monotone: bool = False) -> "Library":
+    def parse(cls, models: Iterable[Any], metas: Iterable[Any], monotone: bool = False) -> Library:
         library = cls(Choice.parse(models, PRESETS), Choice.parse(metas, METAS), monotone)
         for name in library.models.names:
             if name != "default" and name not in PRESETS:

@@ -29,7 +29,7 @@ class SearchFolder:
         self.proposals = [each for each in proposals if each.number >= len(self.trials)]
 
     @classmethod
-    def create(cls, path: Path, facts: dict[str, Any]) -> "SearchFolder":
+    def create(cls, path: Path, facts: dict[str, Any]) -> SearchFolder:
         """search.json comes last: a folder without it holds no search."""
         (path / "trials.jsonl").write_bytes(b"")
         write_json(path / "blocks.json", {"format": FORMAT, "blocks": []})

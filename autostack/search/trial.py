@@ -37,7 +37,7 @@ class Trial:
     shares: dict[str, float] = field(default_factory=dict)  # if it scored the widest stack, each learner's weight there
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Trial":
+    def from_json(cls, record: dict[str, Any]) -> Trial:
         return cls(spec=StackSpec(**record.pop("spec")), **record)
 
     def to_json(self) -> dict[str, Any]:

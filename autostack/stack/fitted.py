@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,6 @@ from autostack.storage import stored
 
 CHUNK_ROWS = 8_192
 PARALLEL_ROWS = 200
-Part = TypeVar("Part")
 
 
 @stored("stack")
@@ -141,7 +140,7 @@ class FittedStack(UncertaintyAndReasons):
             return self.task.in_user_units(outputs[:, 0])
         return (self.classes_ if classes is None else classes)[self.decision.labels(outputs)]
 
-    def with_threshold(self, threshold: float | None) -> "FittedStack":
+    def with_threshold(self, threshold: float | None) -> FittedStack:
         if threshold is None:
             return self
         require_two_classes("threshold", self.task)
@@ -155,10 +154,10 @@ class FittedStack(UncertaintyAndReasons):
         given = self.external_outputs(rows, self.schema.ids(table), external) if self.external else {}
         return rows, self.combine(rows, self.member_outputs(rows) | given)
 
-    def _predicted(self, X: Any, external: Any) -> tuple["FittedStack", Rows, Array]:
+    def _predicted(self, X: Any, external: Any) -> tuple[FittedStack, Rows, Array]:
         return self, *self.rows_and_outputs(as_table(X), external)
 
-    def added_later(self, part: Part | None, what: str) -> Part:
+    def added_later[Part](self, part: Part | None, what: str) -> Part:
         if part is None:
             raise InputError(
                 f"This export was made before exports held {what}. Export its search again, or run: "

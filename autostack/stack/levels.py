@@ -77,7 +77,7 @@ class Stacking:
         self._stand_on(data, oof, passthrough)
 
     @classmethod
-    def of(cls, spec: StackSpec, meta: Meta, data: Dataset, oof: Sequence[Array]) -> "Stacking":
+    def of(cls, spec: StackSpec, meta: Meta, data: Dataset, oof: Sequence[Array]) -> Stacking:
         widths = [len(oof), *[len(MIDDLE_LEVEL)] * (spec.levels - 2)]
         middle = [
             (

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class UncertaintyAndReasons:
-    def _predicted(self, X: Any, external: Any) -> tuple["FittedStack", "Rows", np.ndarray]:
+    def _predicted(self, X: Any, external: Any) -> tuple[FittedStack, Rows, np.ndarray]:
         raise NotImplementedError
 
     @documented()

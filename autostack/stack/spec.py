@@ -22,7 +22,7 @@ class StackSpec:
         object.__setattr__(self, "fewer_folds", tuple(sorted(dict(self.fewer_folds).items())))
 
     @classmethod
-    def of(cls, members: Mapping[str, int], **shape: Any) -> "StackSpec":
+    def of(cls, members: Mapping[str, int], **shape: Any) -> StackSpec:
         """From each member's fold count. One made elsewhere has 0."""
         folds = max(members.values())
         fewer = {name: count for name, count in members.items() if 0 < count < folds}

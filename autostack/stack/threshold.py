@@ -24,7 +24,7 @@ def checked_share(name: str, value: Any, low: float = 0.0, high: float = 1.0) ->
 def _as_number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 

@@ -48,7 +48,7 @@ class Sets:
         return np.where(chances >= chances.max(axis=1, keepdims=True), 1.0, chances)
 
     @classmethod
-    def fit(cls, data: Dataset, chances: Array, weights: Array) -> "Sets":
+    def fit(cls, data: Dataset, chances: Array, weights: Array) -> Sets:
         cuts = conformal_quantiles(cls._ranked(chances)[np.arange(len(data.y)), data.y], weights, 1 - LEVELS)
         return cls(np.where(1 / (len(data.y) + 1) > 1 - LEVELS, 0, cuts))  # so few rows cannot vouch for less than all
 
@@ -78,7 +78,7 @@ class Intervals:
         return Rows(np.hstack([rows.values[:, self.columns], predictions, *exposure], dtype=np.float32))
 
     @classmethod
-    def fit(cls, data: Dataset, predictions: Array, weights: Array) -> "Intervals":
+    def fit(cls, data: Dataset, predictions: Array, weights: Array) -> Intervals:
         y, predictions = data.rows.totals(data.y), data.rows.totals(predictions)
         misses, columns = y - predictions[:, 0], np.arange(len(data.cardinalities))
         plain = replace(data, task=Task("regression"), monotone=None, time_column=None)

@@ -62,7 +62,7 @@ def check_export_folder(folder: Path, overwrite: bool) -> None:
         return
     try:
         is_export = "autostack" in json.loads((folder / "manifest.json").read_text("utf-8"))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         is_export = any(folder.glob("stack.*.zst"))
     if not is_export:
         raise InputError(f"{folder} exists and is not an export. Choose another folder.")

@@ -19,7 +19,7 @@ class KeptSearch:
     files: dict[Path, bytes] = field(default_factory=dict, repr=False)  # under mlruns/, when nothing may stay on disk
 
     @classmethod
-    def of(cls, folder: SearchFolder, in_memory: bool) -> "KeptSearch":
+    def of(cls, folder: SearchFolder, in_memory: bool) -> KeptSearch:
         places = [folder.path, *(folder.root / "cache" / key for key in winners_keys(folder))] if in_memory else []
         files = {file.relative_to(folder.root): file.read_bytes() for place in places for file in place.glob("*.*")}
         return cls(folder.path.resolve(), folder.facts["id"], files)

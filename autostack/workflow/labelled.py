@@ -20,7 +20,7 @@ class Labelled:
     weights: Array
 
     @classmethod
-    def of(cls, task: Task, table: Table, weight: str | None) -> "Labelled | None":
+    def of(cls, task: Task, table: Table, weight: str | None) -> Labelled | None:
         if not (target := table.find(task.target)):
             return None
         y = task.encode(table.frame[target], table)

@@ -27,7 +27,10 @@ def _foreign_parts(folder: SearchFolder, trial: Trial) -> list[str]:
 
 def check_onnx(folder: SearchFolder, number: int | None, file: Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise InputError(f"{option('onnx')} needs ONNX's tools. In autostack's folder, run: pip install '.[onnx]'")
+        raise InputError(
+            f"{option('onnx')} needs ONNX's tools. In autostack's folder, run: pip install '.[onnx]' "
+            "(with Python 3.14, if ONNX Runtime has no build for yours)"
+        )
     check_file(file, (".onnx",))
     if foreign := _foreign_parts(folder, chosen_trial(folder, number)):
         selector = selector_of(folder)

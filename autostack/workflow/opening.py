@@ -36,7 +36,7 @@ def _upgrade(path: Path) -> None:
         return
     try:
         old = format1.read_search(path, folder.facts)
-    except (InputError, PermissionError):
+    except InputError, PermissionError:
         raise
     except Exception as error:
         raise InputError(

@@ -109,7 +109,7 @@ def _holds_predictions(stack: FittedStack, path: Path) -> bool | None:
 
 
 def predict_test(
-    stack: FittedStack, project: "Project", test: Table, external: Mapping[str, Any], folder: Path
+    stack: FittedStack, project: Project, test: Table, external: Mapping[str, Any], folder: Path
 ) -> dict[str, Any]:
     """Write the winner's predictions for the test rows, and score them if their targets are there."""
     task, metric, outputs = stack.task, project.problem.metric, stack.outputs(test, external)

@@ -51,7 +51,7 @@ class Project:
     data_key: str
 
     @classmethod
-    def prepare(cls, table: Table, settings: Settings, test: Table | None = None) -> "Project":
+    def prepare(cls, table: Table, settings: Settings, test: Table | None = None) -> Project:
         library = Library.parse(settings.models, settings.metas, bool(settings.monotone))
         own_metric = users_metric(settings.metric)
         problem = prepare(table, replace(settings, metric=own_metric or settings.metric), library.reads_table, test)
@@ -92,7 +92,7 @@ class Project:
             (self.data_key, table, ids, self.options, self.own, self.external, repr(self.library.models.spaces))
         )
 
-    def is_same_as(self, stored: "Project", table: Table, settings: Settings) -> bool:
+    def is_same_as(self, stored: Project, table: Table, settings: Settings) -> bool:
         """Whether a search that an older autostack typed has this table and these settings.
 
         If today's reading differs, it is taken up only by name, so that an old fault does not live on unasked.
@@ -161,7 +161,7 @@ class Project:
         return SearchFolder.create(path, facts)
 
     @classmethod
-    def open(cls, folder: SearchFolder) -> "Project":
+    def open(cls, folder: SearchFolder) -> Project:
         facts, options = folder.facts, folder.facts["settings"]
         if damaged := stored_table.damaged_files(folder.path, facts["checksums"]):
             raise InputError(f"{folder.path / damaged[0]} is damaged. Run the search's command again to mend it.")

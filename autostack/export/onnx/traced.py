@@ -36,7 +36,7 @@ def graph_of(*values: Any) -> Graph:
     return next(value.graph for value in values if isinstance(value, Traced))
 
 
-def emit(name: str, result: Any, inputs: Sequence[Any], dtype: Any = None, **attributes: Any) -> "Traced":
+def emit(name: str, result: Any, inputs: Sequence[Any], dtype: Any = None, **attributes: Any) -> Traced:
     """A node whose output is like `result`. With `dtype`, the inputs are cast to it first."""
     graph = graph_of(*inputs)
     if dtype is not None:
@@ -55,7 +55,7 @@ class Traced:
         self.source: tuple[Traced, Any] | None = None  # what it was picked from, and by which index
 
     @classmethod
-    def constant(cls, graph: Graph, values: Array) -> "Traced":
+    def constant(cls, graph: Graph, values: Array) -> Traced:
         return cls(graph, graph.constant(values), values)
 
     shape = property(lambda self: self.example.shape)
@@ -84,7 +84,7 @@ class Traced:
     def __len__(self) -> int:
         return len(self.example)
 
-    def __iter__(self) -> Iterator["Traced"]:
+    def __iter__(self) -> Iterator[Traced]:
         return (self[number] for number in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -109,36 +109,37 @@ class Traced:
             raise TypeError(f"it calls {function.__qualname__}, which has no graph")
         return LOWERINGS[function](*arguments, **options)
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Traced":
+    def astype(self, dtype: Any, copy: bool = True) -> Traced:
         if np.dtype(dtype) == self.dtype:
             return self
         with np.errstate(all="ignore"):
             return emit("Cast", self.example.astype(dtype), [self], to=element_type(dtype))
 
-    def copy(self) -> "Traced":
+    def copy(self) -> Traced:
         return Traced(self.graph, self.name, self.example)
 
-    def reshape(self, *shape: int) -> "Traced":
+    def reshape(self, *shape: int) -> Traced:
         """The number of rows must be left to a -1."""
         return emit("Reshape", self.example.reshape(shape), [self, np.array(shape)])
 
-    def transpose(self, *axes: int) -> "Traced":
+    def transpose(self, *axes: int) -> Traced:
         return emit("Transpose", self.example.transpose(axes), [self], perm=axes)
 
-    def sum(self, axis: int, keepdims: bool = False) -> "Traced":
-        result = self.example.sum(axis, keepdims=keepdims)
+    def sum(self, axis: int, keepdims: bool = False) -> Traced:
+        result = np.add.reduce(self.example, axis, keepdims=keepdims)
         return emit("ReduceSum", result, [self.astype(result.dtype), np.array([axis])], keepdims=keepdims)
 
-    def max(self, axis: int, keepdims: bool = False) -> "Traced":
-        return emit("ReduceMax", self.example.max(axis, keepdims=keepdims), [self, np.array([axis])], keepdims=keepdims)
+    def max(self, axis: int, keepdims: bool = False) -> Traced:
+        result = np.maximum.reduce(self.example, axis, keepdims=keepdims)
+        return emit("ReduceMax", result, [self, np.array([axis])], keepdims=keepdims)
 
-    def argmax(self, axis: int) -> "Traced":
+    def argmax(self, axis: int) -> Traced:
         return emit("ArgMax", self.example.argmax(axis), [self], axis=axis, keepdims=0)
 
-    def argmin(self, axis: int) -> "Traced":
+    def argmin(self, axis: int) -> Traced:
         return emit("ArgMin", self.example.argmin(axis), [self], axis=axis, keepdims=0)
 
-    def __getitem__(self, index: Any) -> "Traced":
+    def __getitem__(self, index: Any) -> Traced:
         """One axis at a time, so at most one index may be an array."""
         value, axis = self, 0
         for part in index if isinstance(index, tuple) else (index,):
@@ -157,7 +158,7 @@ class Traced:
         value.source = self.copy(), index
         return value
 
-    def __setitem__(self, index: tuple[slice, Any], columns: "Traced") -> None:
+    def __setitem__(self, index: tuple[slice, Any], columns: Traced) -> None:
         """Only whole columns."""
         places = np.arange(self.shape[1])
         places[index[1]] = self.shape[1] + np.arange(columns.shape[1])

@@ -29,7 +29,7 @@ class Tree(NamedTuple):
     leaves: Array  # their values
 
     @classmethod
-    def of_nodes(cls, left: Array, right: Array, is_leaf: Array, leaves: Array, *columns: Array) -> "Tree":
+    def of_nodes(cls, left: Array, right: Array, is_leaf: Array, leaves: Array, *columns: Array) -> Tree:
         """From arrays in which leaves are numbered among the other nodes."""
         numbers = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
         features, splits, blank_left = (each[~is_leaf] for each in columns)

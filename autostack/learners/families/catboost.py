@@ -53,7 +53,7 @@ class CatBoost(RebuiltOnLoad):
     def predict(self, x: Array) -> Array:
         return softmax(self.scores(x)) if self.classifies else self.scores(x)
 
-    def at(self, step: int) -> "CatBoost":
+    def at(self, step: int) -> CatBoost:
         return replace(self, rounds=min(step, self.rounds))
 
 

@@ -52,7 +52,7 @@ class LightGBM(RebuiltOnLoad):
     def predict(self, x: Array) -> Array:
         return softmax(self.scores(x)) if self.classifies else self.scores(x)
 
-    def at(self, step: int) -> "LightGBM":
+    def at(self, step: int) -> LightGBM:
         trees_a_round = int(self.text.split("num_tree_per_iteration=", 1)[1].split("\n", 1)[0])
         cut = self.text.find(f"\nTree={step * trees_a_round}\n")
         return self if cut < 0 else replace(self, text=self.text[:cut] + "\nend of trees\n")

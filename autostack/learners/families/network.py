@@ -55,7 +55,7 @@ class Network(RebuiltOnLoad):
         scores = in_batches(forward, x, max(self.sizes))
         return softmax(scores) if self.classifies else scores
 
-    def at(self, step: int) -> "Network":
+    def at(self, step: int) -> Network:
         kept = min(self.snapshots, key=lambda saved: abs(saved - step))
         return Network({kept: self.snapshots[kept]}, self.sizes, self.classifies)
 

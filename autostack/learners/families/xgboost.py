@@ -52,7 +52,7 @@ class XGBoost(RebuiltOnLoad):
     def predict(self, x: Array) -> Array:
         return softmax(self.scores(x)) if self.classifies else self.scores(x)
 
-    def at(self, step: int) -> "XGBoost":
+    def at(self, step: int) -> XGBoost:
         return replace(self, raw=bytes(self._booster[: min(step, self._booster.num_boosted_rounds())].save_raw()))
 
 
