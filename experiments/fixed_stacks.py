@@ -37,7 +37,7 @@ def main():
                 StackingCVClassifier([member for _, member in MEMBERS], LogisticRegression(), cv=5, use_probas=True),
                 StackClassifier(MEMBERS, LogisticRegression(), cv=5),
                 StackClassifier(MEMBERS, LogisticRegression(), cv=5, memory=cache),
-                StackClassifier(MEMBERS, LogisticRegression(C=0.1), cv=5, memory=cache),
+                StackClassifier(MEMBERS, LogisticRegression(alpha=10), cv=5, memory=cache),
             ]
             print(f"| {rows:,} | {' | '.join(f'{seconds(stack, X, y):.2f} s' for stack in stacks)} |")
 

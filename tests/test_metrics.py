@@ -93,7 +93,7 @@ def test_own_metrics_may_be_annotated_with_names_that_are_not_imported():
         return np.abs(y - predicted).max()
 
     task, y = Task("regression"), np.arange(30.0)
-    assert choose_metric(worst, task, y).score(task, y, y + 2) == 2
+    assert choose_metric(worst, task, y).score(task, y, y[:, None] + 2) == 2
 
 
 def test_the_tuned_threshold_travels_with_the_export():

@@ -6,6 +6,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,6 +21,8 @@ from sklearn.preprocessing import FunctionTransformer
 import autostack
 from autostack import InputError, storage
 from autostack.data.rows import Rows
+from autostack.export import format1
+from autostack.learners.own_storage import PYTHON, loaders, pickled, portable
 from autostack.search.selection import Selector
 from autostack.stack.threshold import ThresholdRule
 from autostack.workflow.packaging import write_export
@@ -75,6 +78,38 @@ def test_loading_format_1_runs_no_stray_code():
     assert not Path("ran").exists()
 
 
+def stored_by_python_3_11(function):
+    """Its first instruction, RESUME, was number 151 there."""
+    bytecode = function.__code__.co_code
+    return cloudpickle.dumps(function).replace(bytecode, bytes([151]) + bytecode[1:])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_another_pythons_code_is_named_and_never_run(version):
+    def opened(data, python):
+        if version == 2:
+            return loaders(trust=True)["pickle"](python + b"\n" + data)
+        Path("own.pickle.zst").write_bytes(zstandard.compress(data))
+        return format1.read_own(Path())
+
+    def shifted(x):
+        return x + len(str(version))
+
+    assert opened(cloudpickle.dumps(shifted), PYTHON)(1) == 2
+    foreign = opened(stored_by_python_3_11(shifted), b"3.11")
+    for function in (foreign, loaders(trust=True)["pickle"](pickled(foreign)[1])):
+        with pytest.raises(InputError, match="another version of Python"):
+            function(1)
+
+
+@pytest.mark.parametrize("store", [pickled, portable])
+def test_an_older_estimator_gains_its_classes_new_parameters(store):
+    older = make_pipeline(Ridge(3.0))
+    del older[0].positive
+    loader, data = store(older)
+    assert loaders(trust=True)[loader](data)[0].get_params() == Ridge(3.0).get_params()
+
+
 def test_the_winner_is_stored_and_not_recomputed(searched, monkeypatch):
     from autostack.search.store import SearchFolder
     from autostack.search.summary import summarise
@@ -100,9 +135,15 @@ def test_stored_formats_open_whole(archive):
     fits = cached_fits()
     run("export", "--out", "again")
     run("report", "--out", "report.html")
-    assert cached_fits() == fits and "<svg" in Path("report.html").read_text("utf-8")
+    # scikit-learn cannot read the two trees that an older version of it fitted there.
+    unreadable = archive.stem == "format-1-regression"
+    assert len(cached_fits().items() - fits.items()) == 2 * unreadable
+    assert "<svg" in Path("report.html").read_text("utf-8")
     proba = ["--proba"] * (then["task"] != "regression")
-    for model in ("model", "again"):
+    if unreadable:
+        with pytest.raises(InputError, match=r"made with .*scikit-learn 1.*autostack refit"):
+            autostack.load("model")
+    for model in ["again"] if unreadable else ["model", "again"]:
         run("predict", model, "train.csv", "--out", "out.csv", *proba)
         pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, atol=1e-4, rtol=1e-6)
     run("refit", "model", "train.csv", "--out", "model", "--overwrite")

@@ -34,6 +34,7 @@ class PendingBlock:
     futures: dict[int, Future[FoldFit | None]] = field(default_factory=dict)  # by fold
     held_back: list[Job] = field(default_factory=list)  # until `Runner.release`
     timeout: float | None = None
+    afresh: bool = False  # whatever the cache holds
     failure: WorkerError | None = None
 
     @property
@@ -87,6 +88,7 @@ class Runner:
         seconds: float = math.inf,
         timeout: float | None = None,
         first: Iterable[int] | None = None,
+        afresh: bool = False,
     ) -> PendingBlock:
         """A staged fit stops by itself after `seconds`; any fit is killed after `timeout`.
 
@@ -96,7 +98,7 @@ class Runner:
         if block.state == "pending":
             recipe = (self.data_key, learner, block.folds, block.copy, step)
             block.key = block_key(*recipe) if self.cache else uuid.uuid4().hex
-        pending = PendingBlock(block, timeout=timeout)
+        pending = PendingBlock(block, timeout=timeout, afresh=afresh)
         for fold in range(len(self.plan(block.folds))):
             seed = (self.data.splitter.seed + 1009 * block.copy + 31 * fold) % 2**31
             job = Job(self.data_key, learner, block.folds, fold, seed, step, seconds)
@@ -128,7 +130,7 @@ class Runner:
         key = pending.block.key
         if pending.failure:
             return None
-        if self.cache and (packed := self.cache.read(key, job.fold)):
+        if self.cache and not pending.afresh and (packed := self.cache.read(key, job.fold)):
             return unpack_fit(packed)
         if not self.cache and not self.slots:  # it never leaves this process
             fit, self._models[key, job.fold] = self._executor.run(job, timeout)
@@ -156,9 +158,9 @@ class Runner:
         oof = out_of_fold_rows(fits, self.plan(block.folds), len(self.data.y), block.step)
         return oof.astype(fits[0].predictions.dtype)
 
-    def complete(self, wanted: Iterable[tuple[Block, Learner]]) -> list[Array]:
+    def complete(self, wanted: Iterable[tuple[Block, Learner]], afresh: bool = False) -> list[Array]:
         """The blocks' OOF predictions, fitting whatever the cache lacks."""
-        submitted, results = [self.submit(block, learner) for block, learner in wanted], []
+        submitted, results = [self.submit(block, learner, afresh=afresh) for block, learner in wanted], []
         for pending in submitted:
             wait(pending.futures.values())
             if (oof := self.collect(pending)) is None:

@@ -12,6 +12,7 @@ import re
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -34,6 +35,7 @@ from autostack.data.table import Table
 from autostack.data.text import HashedWords
 from autostack.errors import InputError
 from autostack.files import replacing
+from autostack.learners.older_objects import CODE_BUILDER, builtin_type, with_new_parameters
 from autostack.learners.own_storage import untrusted
 from autostack.stack.fitted import FittedStack
 from autostack.storage import stored
@@ -83,6 +85,8 @@ def _find_class(find: Any, module: str, name: str, trust: bool) -> Any:
         return _RECORDS[name]
     if (module, name) == ("catboost.core", "CatBoost"):
         return SimpleNamespace  # its state holds the model in CatBoost's own format
+    if trust and (module, name) == CODE_BUILDER:
+        return partial(builtin_type, same_python=None)
     if trust or name in _TRUSTED.get(module, ()):
         return find(module, name)
     if module.startswith("sklearn.") and ".tests" not in module and name.isidentifier():
@@ -109,7 +113,7 @@ def _converted(value: Any, done: dict[int, Any]) -> Any:
     if isinstance(value, _Record) and id(value) not in done:
         fields = {name: _converted(item, done) for name, item in vars(value).items() if not name.startswith("_")}
         done[id(value)] = _built(value.stored_as, fields)
-    return done[id(value)] if isinstance(value, _Record) else value
+    return done[id(value)] if isinstance(value, _Record) else with_new_parameters(value)
 
 
 def _built(name: str, fields: dict[str, Any]) -> Any:
@@ -188,7 +192,7 @@ def read_search(path: Path, facts: dict[str, Any]) -> StoredSearch:
 
 
 def convert_fits(cache: Path, keys: list[str]) -> None:
-    """A damaged entry is left for the cache to find, and to fit again."""
+    """An entry that is damaged, or that its library can no longer read, is left to be fitted again."""
     for file in (file for key in keys if key for file in (cache / key).glob("[0-9]*.zip")):
         with suppress(Exception):
             with zipfile.ZipFile(file) as entry:

@@ -1,5 +1,6 @@
 """Storing the user's own estimators and metrics, the only objects that are not plain data."""
 
+import io
 import pickle
 import sys
 import sysconfig
@@ -12,11 +13,14 @@ from typing import Any
 import cloudpickle
 
 from autostack.errors import InputError, option
+from autostack.learners.older_objects import CODE_BUILDER, builtin_type, with_new_parameters
+
+PYTHON = b"%d.%d" % sys.version_info[:2]
 
 
 def pickled(value: Any) -> tuple[str, bytes]:
     """For a search's own folder, which is trusted."""
-    return "pickle", cloudpickle.dumps(value, protocol=5)
+    return "pickle", PYTHON + b"\n" + cloudpickle.dumps(value, protocol=5)
 
 
 def portable(value: Any) -> tuple[str, bytes]:
@@ -45,7 +49,16 @@ def untrusted(what: str) -> InputError:
 def _from_pickle(data: bytes, trust: bool) -> Any:
     if not trust:
         raise untrusted("a pickle of your own estimator or metric")
-    return pickle.loads(data)
+    stream = io.BytesIO(data)
+    same_python = stream.readline().strip() == PYTHON
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if (module, name) == CODE_BUILDER:
+                return partial(builtin_type, same_python=same_python)
+            return super().find_class(module, name)
+
+    return with_new_parameters(Unpickler(stream).load())
 
 
 def _from_skops(data: bytes) -> Any:
@@ -55,7 +68,7 @@ def _from_skops(data: bytes) -> Any:
     for name in beyond_skops:
         if not _is_scikit_learns(name):
             raise untrusted(name)
-    return skops.io.loads(data, trusted=beyond_skops)
+    return with_new_parameters(skops.io.loads(data, trusted=beyond_skops))
 
 
 def _is_scikit_learns(name: str) -> bool:

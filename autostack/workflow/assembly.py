@@ -15,6 +15,7 @@ from autostack.crossfit.jobs import ALL_ROWS
 from autostack.crossfit.loop import FoldModel
 from autostack.crossfit.runner import Runner
 from autostack.data.drift import TableSummary
+from autostack.errors import log
 from autostack.execution.threads import one_thread
 from autostack.learners.arrays import Array
 from autostack.search.catalog import MemberCatalog
@@ -86,11 +87,21 @@ class Assembly:
             self._runner.complete((block, self.catalog.learner(block.learner)) for (block,) in blocks.values())
         shared: dict[bytes, Any] = {}
         members: dict[str, list[FoldModel]] = {
-            member: [model for block in copies for model in self._runner.models(block, shared)]
+            member: [model for block in copies for model in self._models(block, shared)]
             for member, copies in blocks.items()
         }
         decision = self.scorer.decision(self.oof) if problem.metric.needs == "labels" else Decision()
         return FittedStack(problem.schema, problem.dataset.task, list(spec.models), members, external, upper, decision)
+
+    def _models(self, block: Block, shared: dict[bytes, Any]) -> list[FoldModel]:
+        try:
+            return self._runner.models(block, shared)
+        except Exception:  # a library's older models fail to load in many ways
+            if not (learner := self.catalog.learner(block.learner)).own:
+                raise
+        log.warning(f"The installed libraries cannot read the stored models of {block.learner}, so it is fitted again.")
+        self._runner.complete([(block, learner)], afresh=True)
+        return self._runner.models(block, shared)
 
     def _blocks_of(self, member: str) -> list[Block]:
         return self.catalog.blocks_in({member: self.spec.members[member]})

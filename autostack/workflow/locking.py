@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,7 +15,7 @@ from autostack.search.store import SearchFolder
 from autostack.settings import Settings, safe_name
 from autostack.workflow import cache_cleanup
 from autostack.workflow.opening import open_search, search_lock
-from autostack.workflow.project import Project
+from autostack.workflow.project import Project, made_with
 from autostack.workflow.stored_table import damaged_files
 
 
@@ -73,7 +73,12 @@ def locked_folder(
 
 
 def _older_project(folder: SearchFolder, project: Project, table: Table, settings: Settings) -> Project | None:
-    if not folder.facts.get("made_in_format") or damaged_files(folder.path, folder.facts["checksums"]):
+    facts = folder.facts
+    if facts.get("made_with") == made_with() or damaged_files(folder.path, facts["checksums"]):
         return None
-    stored = Project.open(folder)
-    return stored if project.is_same_as(stored, table, settings) else None
+    try:
+        stored = Project.open(folder)
+    except InputError:  # such as a metric that this Python cannot run
+        return None
+    same = project.is_same_as(stored, table, settings, format_1="made_in_format" in facts)
+    return replace(stored, library=project.library) if same else None

@@ -1,6 +1,7 @@
 """A search's table, learners and blocks, freshly prepared or reopened from its folder."""
 
 import json
+import platform
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,10 +36,16 @@ from autostack.search.library import Library, check_study_choices
 from autostack.search.store import SearchFolder
 from autostack.settings import Settings
 from autostack.stack.scoring import Scorer
+from autostack.version import __version__
 from autostack.workflow import stored_table
 
 SHARED_BYTES = 50e6
 OOF_FILES_BYTES = 100e6  # once every trial's OOF file would pass this, only the leaders keep theirs
+
+
+def made_with() -> dict[str, str]:
+    """A search's fingerprint holds only under these versions."""
+    return {"python": platform.python_version(), "autostack": __version__, **keys.library_versions("joblib")}
 
 
 @dataclass
@@ -92,13 +99,14 @@ class Project:
             (self.data_key, table, ids, self.options, self.own, self.external, repr(self.library.models.spaces))
         )
 
-    def is_same_as(self, stored: Project, table: Table, settings: Settings) -> bool:
-        """Whether a search that an older autostack typed has this table and these settings.
+    def is_same_as(self, stored: Project, table: Table, settings: Settings, format_1: bool) -> bool:
+        """Whether a search made under other versions has this table and these settings.
 
         If today's reading differs, it is taken up only by name, so that an old fault does not live on unasked.
         """
         new, old = self.problem, stored.problem
         unsaid = {"validation", "metric", *(name for name in ("task", "positive") if getattr(settings, name) is None)}
+        unsaid = unsaid if format_1 else set()
         given, kept = (json.loads(json.dumps(each.options)) for each in (self, stored))
         if any((given[name] or None) != (kept.get(name) or None) for name in given.keys() - unsaid):
             return False
@@ -138,6 +146,7 @@ class Project:
         facts = {
             "id": uuid.uuid4().hex,
             "fingerprint": fingerprint,
+            "made_with": made_with(),
             "dataset_digest": self.data_key,
             "checksums": self.write_table(path),
             "settings": self.options,

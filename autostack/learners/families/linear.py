@@ -35,7 +35,7 @@ def fit_penalised(training: TrainingData, penalty: float, iterations: int = 100)
         return Linear(ridge.coef_.reshape(-1, 1), np.atleast_1d(ridge.intercept_))
     if np.ptp(training.y) == 0:
         return Constant(training.task.as_columns(training.y[:1]))
-    logistic = LogisticRegression(C=1 / penalty, max_iter=iterations, tol=3e-4)
+    logistic = LogisticRegression(alpha=penalty, max_iter=iterations, tol=3e-4)
     logistic.fit(training.x, training.y, sample_weight=training.weights)
     return Linear(logistic.coef_.T, logistic.intercept_, logistic.classes_, training.task.width)
 
