@@ -16,7 +16,7 @@ SUBSET_WIN = 5.0  # for a stack that leaves out members with weight, since they 
 LEAST_ERROR = 0.08  # of the score's own standard error; near twins must not win by a hair
 RIVALS = 10  # the best trials that get to challenge the standing winner
 SHRINKAGE = 3.0  # skill within about the root of this many standard errors is taken for chance
-REACH = 2.05  # standard deviations for 95%, a little above the normal's since losses have heavy tails
+REACH = 2.5  # standard errors for 95%; the normal's 1.96 is too few, since OOF errors are heavy-tailed and correlated
 
 
 def pack_scores(scores: np.ndarray) -> str:
