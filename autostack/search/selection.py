@@ -117,8 +117,10 @@ class Selector:
         # An error's spread grows with its size, so the interval is even in its logarithm.
         bounded = self.maximise and np.nanmax(-losses) <= 1
         floor = -1.0 if bounded else 0.0
-        if (bounded or (not self.maximise and np.nanmin(losses) >= 0)) and value > floor + reach:
-            ends = floor + (value - floor) * np.exp(np.array([-reach, reach]) / (value - floor))
+        if (bounded or (not self.maximise and np.nanmin(losses) >= 0)) and value > floor:
+            relative = reach / (value - floor)
+            factor = np.exp(relative) if relative < 1 else np.e * relative  # the tangent, which does not explode
+            ends = floor + (value - floor) * np.array([1 / factor, factor])
         else:
             ends = np.array([max(value - reach, floor) if value >= floor else value - reach, value + reach])
         low, high = sorted(sign * ends)
