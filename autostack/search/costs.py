@@ -25,7 +25,7 @@ def _slowness() -> float:
         started = time.perf_counter()
         sum(number * number for number in range(50_000))
         times.append(time.perf_counter() - started)
-    return float(np.clip(min(times) / 0.003, 1, 4))
+    return float(np.clip(min(times) / 0.0015, 1, 4))
 
 
 class Costs:
