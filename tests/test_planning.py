@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classifier, numbers, problem
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from autostack.crossfit.block import Block
 from autostack.learners.presets import PRESETS
-from autostack.meta.learners import METAS
+from autostack.meta.learners import METAS, own_meta
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
 from autostack.search.planner import FOLD_COUNTS, Planner
@@ -175,3 +179,27 @@ def test_deep_stacks_and_stopping_rounds_learn_nothing_from_grouped_noise():
     models = ["lightgbm_vicinity", "lightgbm_generated", "mlp_deep", "gaussian_process_sum"]
     model = classifier(trials=8, models=models, levels=[3, 4], metric="roc_auc").fit(X, y, groups=groups)
     assert model.leaderboard_.score.max() < 0.63 and model.leaderboard_.log_loss.min() > 0.66
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_linear_meta_learner_cannot_read_a_rows_target_from_its_oof_prediction(classes):
+    """The target is noise, and the member is least squares that leaves one row out."""
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(400, 60)), random.integers(classes, size=400) if classes else random.normal(size=400)
+    data = problem(pd.DataFrame(X).add_prefix("x").assign(y=y), "y").dataset
+    targets, design = data.task.as_columns(data.y), np.column_stack([X, np.ones(400)])
+    hat = design @ np.linalg.pinv(design)
+    left_out = targets - (targets - hat @ targets) / (1 - hat.diagonal()[:, None])
+
+    def loss(edition):
+        spec = StackSpec(("a",), 5, meta="linear", passthrough=True, edition=edition)
+        predicted = Stacking.of(spec, METAS["linear"], data, [left_out]).cross_validate(data.splitter.scoring_plan())[0]
+        return data.task.errors(data.y, predicted).mean()
+
+    constant = data.task.errors(data.y, np.tile(targets.mean(axis=0), (400, 1))).mean()
+    assert loss(edition=1) < 0.9 * constant < constant < loss(edition=2)
+
+
+def test_your_own_linear_meta_learner_gets_no_passthrough():
+    estimators = (Ridge(), make_pipeline(StandardScaler(), Ridge()), DecisionTreeRegressor())
+    assert [own_meta("own", each).flexible for each in estimators] == [False, False, True]

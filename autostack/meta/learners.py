@@ -11,7 +11,7 @@ from autostack.learners.arrays import Array, softmax
 from autostack.learners.base import Learner, Model, TrainingData
 from autostack.learners.families.forest import fit_forest
 from autostack.learners.families.lightgbm import LightGBM, fit_from
-from autostack.learners.families.linear import fit_penalised
+from autostack.learners.families.linear import fit_penalised, fit_signed
 from autostack.learners.own import fit_estimator, output_method
 from autostack.learners.views import DENSE
 from autostack.learners.weights import fit_least_deviance, fit_least_error, fit_log_linear
@@ -170,7 +170,17 @@ def fit_corrected(training: TrainingData, members: int, edition: Edition) -> Cor
 
 
 def _fit_linear(training: TrainingData, members: int, edition: Edition) -> Model:
-    return fit_penalised(replace(training, task=training.task.without_deviance()), 1.0, iterations=50)
+    """An OOF prediction is about that of a model of all rows, less the pull of the row's own target.
+
+    With free signs, a linear model rebuilds the first from the other inputs, subtracts, and reads the target.
+    """
+    training, width = replace(training, task=training.task.without_deviance()), training.task.width
+    if not edition.signed or np.ptp(training.y) == 0:
+        return fit_penalised(training, 1.0, iterations=50)
+    of_member = (2 * np.eye(width) - 1)[:, int(width == 2) :]
+    signs = np.zeros((training.x.shape[1], of_member.shape[1]))
+    signs[: members * width] = np.tile(of_member, (members, 1))
+    return fit_signed(training, signs, 1.0, iterations=50)
 
 
 def _fit_forest(training: TrainingData, members: int, edition: Edition) -> Model:
@@ -190,7 +200,7 @@ def most_meta_rows(width: int) -> int:
 class Meta:
     name: str
     build: Callable[..., Model]
-    flexible: bool  # it can read passed-through features, and must clearly win to be chosen
+    flexible: bool  # it can read passed-through features
     effort: float  # nominal seconds to cross-validate a million input cells
     estimator: Any = None
 
@@ -221,7 +231,10 @@ MIDDLE_LEVEL = ("pool", "linear", "lightgbm")
 
 
 def own_meta(name: str, estimator: Any) -> Meta:
-    return Meta(name, _fit_own, True, 2.0, estimator)
+    """A linear one gets no passthrough, since its signs cannot be held as `_fit_linear` holds its own."""
+    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    linear = any(kind.__module__.startswith("sklearn.linear_model") for kind in type(last).__mro__)
+    return Meta(name, _fit_own, not linear, 2.0, estimator)
 
 
 def member_weights(models: Sequence[Any]) -> Array | None:

@@ -29,7 +29,7 @@ def fit_penalised(training: TrainingData, penalty: float, iterations: int = 100)
     from sklearn.linear_model import LogisticRegression, Ridge
 
     if (training.increasing or training.task.power) and np.ptp(training.y):
-        return _fit_bounded(training, penalty, 2 * iterations)
+        return fit_signed(training, np.array(training.constraints)[:, None], penalty, 2 * iterations)
     if not training.task.classifies:
         ridge = Ridge(penalty).fit(training.x.astype(float), training.y, sample_weight=training.weights)
         return Linear(ridge.coef_.reshape(-1, 1), np.atleast_1d(ridge.intercept_))
@@ -40,25 +40,30 @@ def fit_penalised(training: TrainingData, penalty: float, iterations: int = 100)
     return Linear(logistic.coef_.T, logistic.intercept_, logistic.classes_, training.task.width)
 
 
-def _fit_bounded(training: TrainingData, penalty: float, iterations: int) -> Linear:
-    """A generalised linear model whose coefficients for the increasing columns are not negative."""
+def fit_signed(training: TrainingData, signs: Array, penalty: float, iterations: int) -> Linear:
+    """A generalised linear model whose coefficients keep these signs, by column and score. A zero leaves one free."""
     from scipy.optimize import Bounds, minimize
 
     task, x, y, weights = training.task, training.x.astype(float), training.y, training.row_weights
+    outputs = signs.shape[1]
+    targets = task.as_columns(y)[:, -outputs:]
 
     def objective(theta: Array) -> tuple[float, Array]:
-        scores = (x @ theta[:-1] + theta[-1])[:, None]
+        coefficients = theta[:-outputs].reshape(signs.shape)
+        scores = x @ coefficients + theta[-outputs:]
         means = softmax(scores) if task.classifies else np.exp(scores.clip(-30, 30)) if task.power else scores
         errors = task.errors(y, means) if task.classifies or task.power else (means[:, 0] - y) ** 2
-        slopes = weights * (means[:, -1] - y) * (means[:, 0] ** (1 - task.power) if task.power else 1)
-        loss = weights @ errors / (1 if task.classifies else 2) + penalty * theta[:-1] @ theta[:-1] / 2
-        return loss / len(y), np.append(x.T @ slopes + penalty * theta[:-1], slopes.sum()) / len(y)
+        slopes = weights[:, None] * (means[:, -outputs:] - targets) * (means ** (1 - task.power) if task.power else 1)
+        loss = weights @ errors / (1 if task.classifies else 2) + penalty * (coefficients**2).sum() / 2
+        return loss / len(y), np.append(x.T @ slopes + penalty * coefficients, slopes.sum(axis=0)) / len(y)
 
-    start = np.append(np.zeros(x.shape[1]), np.log(np.average(y, weights=weights)) if task.power else 0)
-    bounds = Bounds(np.where([*training.constraints, 0], 0, -np.inf))
+    intercept = np.log(np.average(y, weights=weights)) if task.power else 0
+    start, limits = np.append(np.zeros(signs.size), np.full(outputs, intercept)), np.append(signs, np.zeros(outputs))
+    bounds = Bounds(np.where(limits > 0, 0, -np.inf), np.where(limits < 0, 0, np.inf))
     options = {"maxiter": iterations, "ftol": 1e-7}
     theta = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return Linear(theta[:-1, None], theta[-1:], np.arange(2) if task.classifies else None, task.width)
+    classes = np.arange(task.width) if task.classifies else None
+    return Linear(theta[:-outputs].reshape(signs.shape), theta[-outputs:], classes, task.width)
 
 
 def fit_linear(training: TrainingData, penalty: float = 3.0) -> Model:
