@@ -153,7 +153,8 @@ def from_pieces(content: Any, loaders: Loaders | None = None) -> Any:
 def compressed(parts: list[Any], all_cores: bool = False) -> bytes:
     """With a checksum."""
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True, threads=-1 if all_cores else 0)
-    return compressor.compress(b"".join(parts))
+    stream = compressor.compressobj(size=sum(map(len, parts)))
+    return b"".join([*map(stream.compress, parts), stream.flush()])
 
 
 def dumps(value: Any, foreign: Foreign | None = None) -> bytes:

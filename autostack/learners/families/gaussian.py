@@ -49,7 +49,24 @@ class Process(RebuiltOnLoad):
 
     @cached_property
     def _cells(self) -> list[Callable[[Array], Array]]:
-        return [self.kernel.weighted_sum(self.x[rows].astype(float), dual.astype(float)) for rows, dual in self.cells]
+        return [_Cell(self.kernel, self.x, rows, dual) for rows, dual in self.cells]
+
+
+@dataclass
+class _Cell:
+    """Prepared when its first row comes, since the prepared cells take four times the memory of the training rows."""
+
+    kernel: Kernel
+    x: Array
+    rows: Array
+    dual: Array
+
+    def __call__(self, x: Array) -> Array:
+        return self._weighted_sum(x)
+
+    @cached_property
+    def _weighted_sum(self) -> Callable[[Array], Array]:
+        return self.kernel.weighted_sum(self.x[self.rows].astype(float), self.dual.astype(float))
 
 
 def _class_scores(means: Array) -> Array:
