@@ -197,7 +197,7 @@ def test_the_linear_meta_learner_cannot_read_a_rows_target_from_its_oof_predicti
         return data.task.errors(data.y, predicted).mean()
 
     constant = data.task.errors(data.y, np.tile(targets.mean(axis=0), (400, 1))).mean()
-    assert loss(edition=1) < 0.9 * constant < constant < loss(edition=2)
+    assert loss(edition=2) < 0.9 * constant < constant < loss(edition=3)
 
 
 def test_your_own_linear_meta_learner_gets_no_passthrough():

@@ -5,7 +5,7 @@ a change to these numbers makes a new edition.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -28,6 +28,7 @@ _RANDOM = {"learning_rate": 0.04, "num_leaves": 24, "max_bin": 63, "feature_frac
 _RANDOM |= {"min_data_in_leaf": 40, "extra_trees": True}
 EDITIONS = {
     1: Edition(20.0, 30.0, 5.0, 1.0, 0.0, 0.02, False, False, 40, _SMALL),
-    2: Edition(60.0, 40.0, 50.0, 0.15, 0.05, 0.007, True, True, 45, _RANDOM),
+    2: Edition(60.0, 40.0, 50.0, 0.15, 0.05, 0.007, False, True, 45, _RANDOM),
 }
+EDITIONS[3] = replace(EDITIONS[2], signed=True)
 LATEST = max(EDITIONS)
