@@ -7,6 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import classifier, numbers, problem
+from lightgbm import LGBMRegressor
+from xgboost import XGBRegressor
+from sklearn.svm import SVR
+from sklearn.neural_network import MLPRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -200,6 +206,23 @@ def test_the_linear_meta_learner_cannot_read_a_rows_target_from_its_oof_predicti
     assert loss(edition=2) < 0.9 * constant < constant < loss(edition=3)
 
 
-def test_your_own_linear_meta_learner_gets_no_passthrough():
-    estimators = (Ridge(), make_pipeline(StandardScaler(), Ridge()), DecisionTreeRegressor())
-    assert [own_meta("own", each).flexible for each in estimators] == [False, False, True]
+@pytest.mark.parametrize(
+    ("estimator", "gets_it"),
+    [
+        (Ridge(), False),
+        (SVR(), False),
+        (MLPRegressor(), False),
+        (XGBRegressor(booster="gblinear"), False),
+        (VotingRegressor([("tree", DecisionTreeRegressor()), ("ridge", Ridge())]), False),
+        (DecisionTreeRegressor(), True),
+        (RandomForestRegressor(), True),
+        (HistGradientBoostingRegressor(), True),
+        (LGBMRegressor(), True),
+        (XGBRegressor(), True),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_your_own_meta_learner_gets_passthrough_only_if_it_is_made_of_trees(estimator, gets_it):
+    nested = make_pipeline(StandardScaler(), make_pipeline(estimator))
+    for wrapped in (estimator, nested, GridSearchCV(nested, {}), BaggingRegressor(estimator)):
+        assert own_meta("own", wrapped).flexible == gets_it

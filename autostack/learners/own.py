@@ -12,6 +12,10 @@ from autostack.learners.base import Learner, TrainingData
 from autostack.storage import stored
 
 METHODS = ("predict_proba", "decision_function", "predict")
+_TREE_MODULES = (
+    *("sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb", "sklearn.ensemble._hist_gradient_boosting"),
+    *("lightgbm", "xgboost", "catboost"),
+)
 
 
 @stored("estimator")
@@ -55,6 +59,14 @@ def weight_argument(estimator: Any) -> str | None:
         inner = weight_argument(last)
         return inner and f"{name}__{inner}"
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def is_tree_model(estimator: Any) -> bool:
+    """Whether it is known to predict by decision trees, through any pipeline or wrapper."""
+    if any(kind.__module__.startswith(_TREE_MODULES) for kind in type(estimator).__mro__):
+        return getattr(estimator, "booster", None) != "gblinear"
+    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else getattr(estimator, "estimator", None)
+    return inner is not None and is_tree_model(inner)
 
 
 def output_method(estimator: Any, classifies: bool, wanted: str = "auto") -> str:

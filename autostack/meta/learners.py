@@ -12,7 +12,7 @@ from autostack.learners.base import Learner, Model, TrainingData
 from autostack.learners.families.forest import fit_forest
 from autostack.learners.families.lightgbm import LightGBM, fit_from
 from autostack.learners.families.linear import fit_penalised, fit_signed
-from autostack.learners.own import fit_estimator, output_method
+from autostack.learners.own import fit_estimator, is_tree_model, output_method
 from autostack.learners.views import DENSE
 from autostack.learners.weights import fit_least_deviance, fit_least_error, fit_log_linear
 from autostack.meta.editions import EDITIONS, Edition
@@ -231,10 +231,8 @@ MIDDLE_LEVEL = ("pool", "linear", "lightgbm")
 
 
 def own_meta(name: str, estimator: Any) -> Meta:
-    """A linear one gets no passthrough, since its signs cannot be held as `_fit_linear` holds its own."""
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    linear = any(kind.__module__.startswith("sklearn.linear_model") for kind in type(last).__mro__)
-    return Meta(name, _fit_own, not linear, 2.0, estimator)
+    """Only trees get passthrough. Any smooth model could read the target, as `_fit_linear` would with free signs."""
+    return Meta(name, _fit_own, is_tree_model(estimator), 2.0, estimator)
 
 
 def member_weights(models: Sequence[Any]) -> Array | None:

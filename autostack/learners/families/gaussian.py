@@ -54,7 +54,7 @@ class Process(RebuiltOnLoad):
 
 @dataclass
 class _Cell:
-    """Prepared when its first row comes, since the prepared cells take four times the memory of the training rows."""
+    """Prepared when its first row comes, since the cells overlap and are held in double precision."""
 
     kernel: Kernel
     x: Array

@@ -45,8 +45,7 @@ def fit_signed(training: TrainingData, signs: Array, penalty: float, iterations:
     from scipy.optimize import Bounds, minimize
 
     task, x, y, weights = training.task, training.x.astype(float), training.y, training.row_weights
-    outputs = signs.shape[1]
-    targets = task.as_columns(y)[:, -outputs:]
+    outputs, targets = signs.shape[1], training.targets
 
     def objective(theta: Array) -> tuple[float, Array]:
         coefficients = theta[:-outputs].reshape(signs.shape)
