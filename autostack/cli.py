@@ -83,14 +83,14 @@ def commands() -> None:
 @options(*(setting.name for setting in fields(Settings)))
 def search(data: Path | None, config: Path | None, **given: Any) -> None:
     """Search for the best stack. Without DATA, run on scikit-learn's digits."""
-    from autostack.execution.workers import core_count, spares
+    from autostack.execution.workers import spares
 
     chosen = read_config(config) if config else {}
     chosen |= {name: value for name, value in given.items() if value not in (None, (), {})}
     stated = chosen.pop("data", None)
     data, settings = data or stated, Settings(**chosen)
     if not settings.cluster:
-        spares.start(min(core_count(settings.jobs), 4))  # they load the learners while the table is read
+        spares.start(settings.jobs)
 
     from autostack.data.reading import as_table
     from autostack.report.terminal import SearchProgress, print_summary

@@ -8,15 +8,15 @@ import pandas as pd
 import pytest
 from helpers import classifier, numbers, problem
 from lightgbm import LGBMRegressor
-from xgboost import XGBRegressor
-from sklearn.svm import SVR
-from sklearn.neural_network import MLPRegressor
-from sklearn.model_selection import GridSearchCV
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 from autostack.crossfit.block import Block
 from autostack.learners.presets import PRESETS

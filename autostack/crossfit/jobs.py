@@ -15,11 +15,13 @@ from autostack.crossfit.loop import Fold, FoldFit, FoldModel, common_step, fit_f
 from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan, Split
 from autostack.encoding.encoders import joined
+from autostack.encoding.registry import FittedEncoders
 from autostack.learners.base import Learner
 from autostack.learners.own_storage import pickled
 
 ALL_ROWS = 0  # as a fold count: one fit on every row
-KEPT_MATRICES_BYTES, KEPT_ENCODINGS_BYTES, WORKER_BYTES = 60e6, 300e6, 400e6
+KEPT_FOLDS, KEPT_BYTES, WORKER_BYTES = 40, 60e6, 400e6
+SMALL_TABLE_BYTES, LONG_TABLE_ROWS = 4e6, 250_000
 
 
 @dataclass(frozen=True)
@@ -61,29 +63,27 @@ def block_plan(data: Dataset, folds: int) -> FoldPlan:
 
 
 class _RecentFolds(threading.local):
-    """The encoded folds that this thread used last, unless the table is long."""
+    """The encoders of the folds that this thread used last and, of a small table, the encoded rows too."""
 
     def __init__(self) -> None:
         self.data_key = ""
+        self.encoders: dict[tuple[Any, ...], FittedEncoders] = {}
         self.folds: dict[tuple[Any, ...], Fold] = {}
 
-    @property
-    def _nbytes(self) -> int:
-        return sum(kept.encodings.nbytes for kept in self.folds.values())
-
     def fold(self, data: Dataset, job: Job) -> Fold:
-        most_rows = job.learner.most_rows if (job.learner.most_rows or math.inf) < len(data.y) else None
         if self.data_key != job.data_key:
-            self.data_key, self.folds = job.data_key, {}
+            self.data_key, self.encoders, self.folds = job.data_key, {}, {}
+        most_rows = job.learner.most_rows if (job.learner.most_rows or math.inf) < len(data.y) else None
         key = (job.folds, job.fold, most_rows)
-        fold = self.folds.pop(key, None)
-        if self._nbytes > KEPT_MATRICES_BYTES:
-            for kept in self.folds.values():
-                kept.encodings.drop_matrices()
-        while len(self.folds) > 40 or self._nbytes > KEPT_ENCODINGS_BYTES:
-            del self.folds[next(iter(self.folds))]
-        fold = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows)
-        if fold.all_held is None and fold.encodings.nbytes < KEPT_ENCODINGS_BYTES / 4:
+        fold, fitted = self.folds.pop(key, None), self.encoders.pop(key, None)
+        if len(self.folds) > KEPT_FOLDS or sum(kept.encodings.nbytes for kept in self.folds.values()) > KEPT_BYTES:
+            self.folds = {}
+        while len(self.encoders) > KEPT_FOLDS or sum(kept.nbytes for kept in self.encoders.values()) > 2 * KEPT_BYTES:
+            del self.encoders[next(iter(self.encoders))]
+        fold = fold or Fold(data, block_plan(data, job.folds)[job.fold], most_rows, fitted)
+        if len(data.y) <= LONG_TABLE_ROWS:
+            self.encoders[key] = fold.encodings.fitted
+        if data.rows.values.nbytes <= SMALL_TABLE_BYTES:
             self.folds[key] = fold
         return fold
 

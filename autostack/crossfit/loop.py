@@ -14,7 +14,7 @@ from autostack.data.dataset import Dataset
 from autostack.data.folds import FoldPlan, Split
 from autostack.data.rows import Rows
 from autostack.encoding.encoders import Encoder, joined
-from autostack.encoding.registry import Encodings
+from autostack.encoding.registry import Encodings, FittedEncoders
 from autostack.encoding.trend import Trend
 from autostack.learners.arrays import Array
 from autostack.learners.base import Constant, HeldOut, Learner, Rescaled, TrainingData
@@ -61,12 +61,14 @@ class FoldFit:
 class Fold:
     """One split of the rows, with the encoders fitted on its training side."""
 
-    def __init__(self, dataset: Dataset, split: Split, most_rows: int | None = None) -> None:
+    def __init__(
+        self, dataset: Dataset, split: Split, most_rows: int | None = None, fitted: FittedEncoders | None = None
+    ) -> None:
         train = split.train if most_rows is None else split.train[dataset.splitter.take(split.train).sample(most_rows)]
         watched = split.held[random_rows(len(split.held), WATCHED_ROWS)]
         self.training, self.watched = dataset.take(train), dataset.take(watched) if len(watched) else None
         self.all_held = dataset.rows.take(split.held) if len(watched) < len(split.held) else None
-        self.encodings = Encodings(self.training, self.watched.rows if self.watched else None)
+        self.encodings = Encodings(self.training, self.watched.rows if self.watched else None, fitted)
 
     def without(self, trend: Trend) -> Fold:
         fold = copy.copy(self)

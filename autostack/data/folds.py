@@ -68,9 +68,8 @@ class Splitter:
         if self.forward:
             return self._forward(folds, FORWARD_STARTS[level])
         numbers = self._assign(folds)
-        splits = [
-            Split(np.flatnonzero(numbers != fold), np.flatnonzero(numbers == fold)) for fold in np.unique(numbers)
-        ]
+        rows = np.arange(len(numbers), dtype=np.int32)  # a plan lists every row once for each fold
+        splits = [Split(rows[numbers != fold], rows[numbers == fold]) for fold in np.unique(numbers)]
         return [split for split in splits if len(split.train)]
 
     def scoring_plan(self) -> FoldPlan:

@@ -1,7 +1,7 @@
 """Encoding one fold's training rows, once for all the learners that read them."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -24,23 +24,35 @@ _CODES_FIRST = [("codes",), (FREE + "codes",)]
 Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
 
 
+@dataclass
+class FittedEncoders:
+    """What is slow to make again for a fold. It holds none of the fold's rows."""
+
+    by_name: dict[str, Encoder] = field(default_factory=dict)
+    from_inner_splits: dict[str, Array] = field(default_factory=dict)
+    leading: Array | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.from_inner_splits.values())
+
+
 class Encodings:
-    def __init__(self, training: Dataset, held: Rows | None = None) -> None:
-        self.data, self._held_rows = training, held
-        self._encoders: dict[str, Encoder] = {}
-        self._training: dict[str, Any] = {}
+    def __init__(self, training: Dataset, held: Rows | None = None, fitted: FittedEncoders | None = None) -> None:
+        """`fitted` is from earlier work on the same rows, and is added to."""
+        self.data, self._held_rows, self.fitted = training, held, fitted or FittedEncoders()
+        self._training: dict[str, Any] = dict(self.fitted.from_inner_splits)
         self._held: dict[str, Any] = {}
-        self._from_inner_splits: set[str] = set()
 
     def encoders(self, view: tuple[str, ...]) -> list[Encoder]:
         for name in view:
-            if name not in self._encoders:
-                fitted = self._on_free_columns(name) if name.startswith(FREE) else ENCODERS[name](self)
-                if isinstance(fitted, tuple):
-                    fitted, self._training[name] = fitted
-                    self._from_inner_splits.add(name)
-                self._encoders[name] = fitted
-        return [self._encoders[name] for name in view]
+            if name not in self.fitted.by_name:
+                encoder = self._on_free_columns(name) if name.startswith(FREE) else ENCODERS[name](self)
+                if isinstance(encoder, tuple):
+                    encoder, self._training[name] = encoder
+                    self.fitted.from_inner_splits[name] = self._training[name]
+                self.fitted.by_name[name] = encoder
+        return [self.fitted.by_name[name] for name in view]
 
     def encoded_training(self, view: tuple[str, ...]) -> Any:
         return self._encoded(view, self.data.rows, self._training)
@@ -82,11 +94,7 @@ class Encodings:
         if not len(columns) and self.data.rows.words is None:
             return Picked(columns)
         masked = Masked(columns, free.encoders((name,))[0])
-        return (masked, free._training[name]) if name in free._from_inner_splits else masked
-
-    def drop_matrices(self) -> None:
-        """Free what the fitted encoders can quickly make again."""
-        self._training, self._held = {name: self._training[name] for name in self._from_inner_splits}, {}
+        return (masked, free._training[name]) if name in free.fitted.from_inner_splits else masked
 
     @property
     def nbytes(self) -> int:
@@ -101,13 +109,15 @@ class Encodings:
         task = data.task.without_deviance()
         return TrainingData(data.rows.values, y, data.fitting_weights, task, data.splitter, data.splitter.seed)
 
-    @cached_property
+    @property
     def leading(self) -> Array:
         """Columns from the most useful to the least."""
         if not self.data.rows.values.shape[1]:
             return np.arange(0)
-        training = replace(self._unencoded, categorical=encoders.small_categories(self.data).tolist())
-        return np.argsort(-gains(training), kind="stable")
+        if self.fitted.leading is None:
+            training = replace(self._unencoded, categorical=encoders.small_categories(self.data).tolist())
+            self.fitted.leading = np.argsort(-gains(training), kind="stable")
+        return self.fitted.leading
 
     def _means(self, pairs: Any, counts: bool, outputs: int = 3) -> Fitted:
         pairs = np.array(pairs, dtype=int).reshape(-1, 2)

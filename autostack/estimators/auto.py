@@ -18,7 +18,7 @@ from autostack.data.folds import fold_numbers
 from autostack.data.reading import as_table
 from autostack.errors import InputError
 from autostack.estimators.inputs import checked_rows, checked_target, checked_weights, with_role_columns
-from autostack.execution.workers import core_count, spares
+from autostack.execution.workers import spares
 from autostack.options import OPTIONS, Option, documented
 from autostack.search.store import ROOT
 from autostack.search.summary import leaderboard_rows
@@ -130,7 +130,7 @@ class _AutoStack(UncertaintyAndReasons, BaseEstimator):
         settings = Settings(**options, type=types, task=task, external=external)
         X = checked_rows(self, X, reset=True, sparse=False)
         if not settings.cluster:
-            spares.start(min(core_count(settings.jobs), 4))
+            spares.start(settings.jobs)
 
         from rich.console import Console
 

@@ -17,6 +17,7 @@ import cloudpickle
 import joblib
 
 from autostack.errors import InputError, cause, option
+from autostack.execution.machine import release_memory
 from autostack.execution.workers import Worker, WorkerError, spares
 
 Job = Callable[[Any], Any]
@@ -52,6 +53,7 @@ _in_this_worker: list[Any] = []
 
 def _attach(load: Callable[[], Any] | None) -> None:
     _in_this_worker[:] = [load()] if load else []
+    release_memory()
 
 
 def _run_attached(job: Job) -> Any:

@@ -11,6 +11,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from autostack.errors import SearchError, cause
+from autostack.execution.machine import LONG_SECONDS, core_count, release_memory
 
 IDLE_SECONDS = 20
 _ENVIRONMENT = {
@@ -152,6 +154,7 @@ def serve(preload: tuple[str, ...]) -> None:
     gc.freeze()
     while True:
         sys.path[:], request = inbox.get()
+        started = time.monotonic()
         try:
             function, arguments = pickle.loads(request)
             reply = (True, function(*arguments))
@@ -159,7 +162,10 @@ def serve(preload: tuple[str, ...]) -> None:
             reply = (False, (cause(error), traceback.format_exc(), isinstance(error, MemoryError)))
         pickle.dump(reply, replies)
         replies.flush()
+        del reply
         gc.collect(1)  # a fit's cycles can hold large arrays
+        if time.monotonic() - started > LONG_SECONDS:
+            release_memory()
 
 
 class _Spares:
@@ -170,8 +176,9 @@ class _Spares:
         self._idle: dict[Worker, threading.Timer] = {}
         atexit.register(self.clear)
 
-    def start(self, count: int) -> None:
-        for worker in [self.take() for _ in range(count)]:
+    def start(self, jobs: int | None) -> None:
+        """The first few load the learners while the table is read."""
+        for worker in [self.take() for _ in range(min(core_count(jobs), 4))]:
             self.give(worker)
 
     def take(self) -> Worker:
@@ -199,22 +206,3 @@ class _Spares:
 
 
 spares = _Spares()
-
-
-def free_memory() -> float:
-    """In bytes: the machine's, or a container's if that is less."""
-    import psutil
-
-    limits = [psutil.virtual_memory().available]
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # no such file, or the word "max"
-            limits.append(int(Path("/sys/fs/cgroup", file).read_text()) - psutil.Process().memory_info().rss)
-    return min(limits)
-
-
-def core_count(jobs: int | None) -> int:
-    if jobs is not None and jobs > 0:
-        return jobs
-    from joblib import cpu_count
-
-    return cpu_count()

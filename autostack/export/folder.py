@@ -4,6 +4,7 @@ import json
 import platform
 import warnings
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib import import_module, metadata
 from os import PathLike
 from pathlib import Path
@@ -39,6 +40,10 @@ class Export:
     scores: dict[str, Any]
     versions: dict[str, str]
 
+    @cached_property
+    def _check(self) -> list[Any]:
+        return _check_outputs(self.stack, self.sample).tolist()
+
     def write(self, folder: Path) -> None:
         stack = self.stack
         folder.mkdir(parents=True)
@@ -68,7 +73,7 @@ class Export:
                 "identifiers": schema.identifiers,
                 "unnamed_inputs": None if schema.named else schema.inputs,
             },
-            "check": _check_outputs(stack, self.sample).tolist(),
+            "check": self._check,
         }
         write_json(folder / MANIFEST, manifest)
 

@@ -21,6 +21,11 @@ SCREENED = ("screened", "small_means", *LARGE)
 GENERATED = (*ORDINAL, "arithmetic", "pair_means", "axes")
 
 
+def most_dense_rows(view: tuple[str, ...]) -> int:
+    """The rows that a network or a linear model trains on. Ramps add hundreds of columns to each."""
+    return 100_000 if "ramps" in view else 200_000
+
+
 def constrained(learner: Learner) -> Learner:
     """Its encoders read only the free columns, since most would bend a constrained one. Those come last."""
     signed = "signed_ramps" if "scaled" in learner.view or "screened" in learner.view else "signed"

@@ -19,8 +19,8 @@ from autostack.data.schema import Schema
 from autostack.data.table import Table
 from autostack.data.task import Task
 from autostack.errors import InputError, listed, option
+from autostack.execution.machine import core_count
 from autostack.execution.threads import one_thread
-from autostack.execution.workers import core_count
 from autostack.learners.arrays import Array, repeated
 from autostack.options import documented
 from autostack.stack.decision import Decision

@@ -14,7 +14,7 @@ from autostack.data.rows import Rows
 from autostack.data.schema import Schema
 from autostack.data.task import Task
 from autostack.encoding.encoders import MOST_LEVELS
-from autostack.execution.workers import core_count
+from autostack.execution.machine import core_count
 from autostack.learners.arrays import Array
 from autostack.learners.base import TrainingData
 from autostack.learners.families.lightgbm import fit_from

@@ -25,7 +25,7 @@ from autostack.data.problem import Problem, prepare
 from autostack.data.table import Table
 from autostack.errors import InputError
 from autostack.execution.executors import DaskExecutor, LocalExecutor
-from autostack.execution.workers import core_count, free_memory
+from autostack.execution.machine import core_count, free_memory
 from autostack.files import replacing
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner

@@ -8,6 +8,7 @@ import pyarrow
 from autostack.data.reading import as_table
 from autostack.data.table import Table
 from autostack.errors import InputError, option
+from autostack.execution.machine import LONG_SECONDS, release_memory
 from autostack.execution.threads import one_thread
 from autostack.learners.arrays import Array
 from autostack.report.table_notes import describe
@@ -42,6 +43,7 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
         del table
         project.share_table(folder)
         pyarrow.default_memory_pool().release_unused()  # the table's text is no longer needed
+        release_memory()
         finished = folder.facts.get("summarised", 0) >= (settings.trials or math.inf)
         preload = [] if finished else [REPORTING]
         tracker = Tracker(folder, chosen_uri(settings.tracking_uri), *preload) if caller.tracked else None
@@ -58,6 +60,8 @@ def run_search(table: Table, settings: Settings, caller: Caller) -> Outcome:
             if tracker:
                 tracker.notify()
             caller.progress.update(len(folder.trials), folder.winner)
+            if trial.metrics["seconds"] > LONG_SECONDS:
+                release_memory()
 
         if not finished:
             scorer = evaluator.scorer

@@ -8,7 +8,7 @@ import numpy as np
 
 from autostack.learners.arrays import Array, padded, softmax
 from autostack.learners.base import Constant, Learner, Model, Shape, TrainingData
-from autostack.learners.views import CURVES, NARROW, SCREENED, for_wide_tables
+from autostack.learners.views import CURVES, NARROW, SCREENED, for_wide_tables, most_dense_rows
 from autostack.storage import stored
 
 
@@ -116,7 +116,9 @@ def _cost(effort: float) -> Callable[[Shape], float]:
 
 
 def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float) -> Learner:
-    learner = Learner(name, "linear", fit_linear, view, {}, _cost(effort), prior_gain, 200_000, random=False)
+    learner = Learner(
+        name, "linear", fit_linear, view, {}, _cost(effort), prior_gain, most_dense_rows(view), random=False
+    )
     return replace(learner, log_link=True, monotone=True)
 
 

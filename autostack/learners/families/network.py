@@ -12,7 +12,7 @@ from autostack.learners.arrays import Array, in_batches, softmax
 from autostack.learners.base import Learner, RebuiltOnLoad, Shape, TrainingData
 from autostack.learners.monitor import KEPT_CHECKPOINTS
 from autostack.learners.spaces import Range, Space
-from autostack.learners.views import CURVES, DENSE, NARROW, QUANTILES, RANGED
+from autostack.learners.views import CURVES, DENSE, NARROW, QUANTILES, RANGED, most_dense_rows
 from autostack.storage import stored
 
 UPDATES_A_STEP = 10
@@ -186,7 +186,7 @@ def _preset(name: str, view: tuple[str, ...], prior_gain: float, effort: float, 
         return effort * 0.015 * shape.rows**0.4 * (1 + shape.dense_columns / 300) * max(1, shape.rows / 10_000) ** 0.3
 
     return Learner(
-        name, "mlp", fit_network, view, params, cost, prior_gain, most_rows=200_000, staged=True, log_link=True
+        name, "mlp", fit_network, view, params, cost, prior_gain, most_dense_rows(view), staged=True, log_link=True
     )
 
 
