@@ -21,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 import autostack
 from autostack import InputError, storage
 from autostack.data.rows import Rows
-from autostack.export import format1
+from autostack.export.format1 import pickles
 from autostack.learners.own_storage import PYTHON, loaders, pickled, portable
 from autostack.search.selection import Selector
 from autostack.stack.threshold import ThresholdRule
@@ -90,7 +90,7 @@ def test_another_pythons_code_is_named_and_never_run(version):
         if version == 2:
             return loaders(trust=True)["pickle"](python + b"\n" + data)
         Path("own.pickle.zst").write_bytes(zstandard.compress(data))
-        return format1.read_own(Path())
+        return pickles.read_own(Path())
 
     def shifted(x):
         return x + len(str(version))

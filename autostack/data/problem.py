@@ -70,8 +70,7 @@ def prepare(table: Table, settings: Settings, keeps_raw: bool = False, test: Tab
     types = {features.require(name): kind for name, kind in settings.type.items()}
     left_out = {features.require(name): "dropped on request" for name in settings.drop}
     left_out |= {name: _ROLE_REASONS[role] for role, name in roles.items() if role in _ROLE_REASONS}
-    targets = (y[:, None] == np.argsort(-np.bincount(y))[:10]) * 1.0 if task.classifies else y[:, None]
-    schema, rows = fit_schema(features, left_out, types, targets, keeps_raw)
+    schema, rows = fit_schema(features, left_out, types, task.commonest_columns(y), keeps_raw)
     if name := roles.get("exposure"):
         schema.exposure = Column(name, "number", sampled_format(table.frame[name], table))
         rows = replace(rows, exposure=amounts["exposure"])

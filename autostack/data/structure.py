@@ -50,7 +50,7 @@ def find_structure(schema: Schema, data: Dataset, times: dict[str, Array], test:
 def _targets(data: Dataset) -> Array:
     """The commonest classes' indicators, or the values with their extremes held in."""
     if data.task.classifies:
-        return (data.y[:, None] == np.argsort(-np.bincount(data.y))[:10]).astype(float)
+        return data.task.commonest_columns(data.y)
     values = np.clip(data.y, *np.quantile(data.y, [0.005, 0.995]))[:, None]
     return (values - values.mean()) / (values.std() or 1)
 

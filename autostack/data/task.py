@@ -73,6 +73,10 @@ class Task:
         """The perfect prediction."""
         return np.eye(self.width, dtype=np.float32)[y] if self.classifies else y[:, None]
 
+    def commonest_columns(self, y: np.ndarray) -> np.ndarray:
+        """As `as_columns`, but of the ten commonest classes alone."""
+        return (y[:, None] == np.argsort(-np.bincount(y))[:10]).astype(float) if self.classifies else y[:, None]
+
     def in_user_units(self, values: np.ndarray) -> np.ndarray:
         return np.expm1(np.maximum(values, 0)) if self.log_target else values
 

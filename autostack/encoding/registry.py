@@ -14,6 +14,7 @@ from autostack.encoding import encoders, generated
 from autostack.encoding.encoders import Encoder, Picked, joined
 from autostack.encoding.monotone import Masked, Signed
 from autostack.encoding.target_means import fit_target_means
+from autostack.encoding.words import Words
 from autostack.learners.arrays import Array
 from autostack.learners.base import Rescaled, TrainingData
 from autostack.learners.families.lightgbm import gains
@@ -175,9 +176,9 @@ ENCODERS: dict[str, Callable[[Encodings], Fitted]] = {
     "one_hot": lambda fold: encoders.OneHot.fit(fold.data),
     "signed": lambda fold: Signed.fit(fold.data, ramps=False),
     "signed_ramps": lambda fold: Signed.fit(fold.data, ramps=True),
-    "words": lambda fold: encoders.Words.fit(fold.data),
-    "word_odds": lambda fold: encoders.Words.fit(fold.data, by_odds=True),
-    "topics": lambda fold: encoders.Words.fit(fold.data, topics=24),
+    "words": lambda fold: Words.fit(fold.data),
+    "word_odds": lambda fold: Words.fit(fold.data, by_odds=True),
+    "topics": lambda fold: Words.fit(fold.data, topics=24),
     "small_means": Encodings.small_means,
     "large_means": Encodings.large_means,
     "pair_means": Encodings.pair_means,

@@ -96,7 +96,7 @@ def read_own(folder: Path, trust: bool) -> dict[str, Any]:
 
 
 def _format_1() -> Any:
-    return import_module("autostack.export.format1")
+    return import_module("autostack.export.format1.pickles")
 
 
 def _read_stack(folder: Path, version: int, trust: bool) -> tuple[FittedStack, Rows]:

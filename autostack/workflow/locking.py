@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,8 +14,9 @@ from autostack.report.terminal import SearchProgress
 from autostack.search.store import SearchFolder
 from autostack.settings import Settings, safe_name
 from autostack.workflow import cache_cleanup
+from autostack.workflow.older_search import older_project
 from autostack.workflow.opening import open_search, search_lock
-from autostack.workflow.project import Project, made_with
+from autostack.workflow.project import Project
 from autostack.workflow.stored_table import damaged_files
 
 
@@ -43,7 +44,7 @@ def locked_folder(
         path.mkdir(parents=True, exist_ok=True)
         with FileLock(caller.root / "searches" / "claim.lock"):
             folder = open_search(path) if (path / "search.json").exists() else None
-            if older := folder and _older_project(folder, project, table, settings):
+            if older := folder and older_project(folder, project, table, settings):
                 project = older
             elif folder and folder.facts["fingerprint"] != fingerprint:
                 if settings.name and not caller.renames:
@@ -70,15 +71,3 @@ def locked_folder(
         finally:
             lock.release()
         return
-
-
-def _older_project(folder: SearchFolder, project: Project, table: Table, settings: Settings) -> Project | None:
-    facts = folder.facts
-    if facts.get("made_with") == made_with() or damaged_files(folder.path, facts["checksums"]):
-        return None
-    try:
-        stored = Project.open(folder)
-    except InputError:  # such as a metric that this Python cannot run
-        return None
-    same = project.is_same_as(stored, table, settings, format_1="made_in_format" in facts)
-    return replace(stored, library=project.library) if same else None

@@ -27,7 +27,7 @@ def open_search(path: Path) -> SearchFolder:
 
 def _upgrade(path: Path) -> None:
     """search.json changes last, and the old files go only after that, so a kill loses nothing."""
-    from autostack.export import format1
+    from autostack.export.format1.search import convert_fits, read_search
     from autostack.search.trial import Trial
     from autostack.workflow.stored_table import write_table
 
@@ -35,14 +35,14 @@ def _upgrade(path: Path) -> None:
     if folder.facts["format"] == FORMAT:  # another process was first
         return
     try:
-        old = format1.read_search(path, folder.facts)
+        old = read_search(path, folder.facts)
     except InputError, PermissionError:
         raise
     except Exception as error:
         raise InputError(
             f"The search in {path} is damaged ({cause(error)}). Restore it from a copy, or delete that folder."
         ) from error
-    format1.convert_fits(folder.root / "cache", [block.key for block in folder.blocks])
+    convert_fits(folder.root / "cache", [block.key for block in folder.blocks])
     checksums = write_table(path, old.data, old.schema, old.own.pop("external"), old.own)
     folder.rewrite_trials([Trial.from_json(trial) for trial in old.trials])
     estimate = {"trials": len(old.trials), "of": old.estimate} if old.estimate else None

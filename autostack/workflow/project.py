@@ -1,6 +1,5 @@
 """A search's table, learners and blocks, freshly prepared or reopened from its folder."""
 
-import json
 import platform
 import uuid
 from collections.abc import Sequence
@@ -9,7 +8,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from autostack.crossfit import keys
@@ -98,41 +96,6 @@ class Project:
         return digest(
             (self.data_key, table, ids, self.options, self.own, self.external, repr(self.library.models.spaces))
         )
-
-    def is_same_as(self, stored: Project, table: Table, settings: Settings, format_1: bool) -> bool:
-        """Whether a search made under other versions has this table and these settings.
-
-        If today's reading differs, it is taken up only by name, so that an old fault does not live on unasked.
-        """
-        new, old = self.problem, stored.problem
-        unsaid = {"validation", "metric", *(name for name in ("task", "positive") if getattr(settings, name) is None)}
-        unsaid = unsaid if format_1 else set()
-        given, kept = (json.loads(json.dumps(each.options)) for each in (self, stored))
-        if any((given[name] or None) != (kept.get(name) or None) for name in given.keys() - unsaid):
-            return False
-        if (settings.metric and new.metric.name.removeprefix("neg_") != old.metric.name.removeprefix("neg_")) or (
-            new.table_rows != old.table_rows
-            or digest([self.own, self.external]) != digest([stored.own, stored.external])
-        ):
-            return False
-
-        def reading(problem: Problem) -> Any:
-            one_sided = problem.metric.name in ("f1", "average_precision") and problem.dataset.task.positive
-            return problem.schema.kinds, problem.dataset.splitter.kind, problem.metric.name, one_sided
-
-        if not settings.name and reading(new) != reading(old):
-            return False
-        table, data = table.take(old.ids.index), old.dataset
-        try:
-            rows, y = old.schema.conform(table), data.task.encode(table.frame[table.require(data.task.target)], table)
-        except InputError:
-            return False
-        same_words = rows.words is None or not (rows.words != data.rows.words).nnz
-        same_roles = digest([new.dataset.weights, new.dataset.splitter.keys]) == digest(
-            [data.weights, data.splitter.keys]
-        )
-        same_values = np.array_equal(rows.values, data.rows.values, equal_nan=True) and np.array_equal(y, data.y)
-        return same_values and same_words and (same_roles or bool(new.validation_reason))
 
     def write_table(self, path: Path) -> dict[str, int]:
         ids = self.problem.ids

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import autostack.export.format1  # noqa: F401  (registers the stored name of every class, old formats' too)
+import autostack.export.format1.pickles  # noqa: F401  (registers the stored name of every class, old formats' too)
 from autostack import storage
 from autostack.data.dataset import Dataset
 from autostack.data.schema import Schema

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autostack.encoding import encoders, target_means
+from autostack.encoding import target_means, words
 from autostack.export.onnx.graph import ML, tensor
 from autostack.export.onnx.traced import Traced, emit, example, lowers
 from autostack.learners import arrays
@@ -163,7 +163,7 @@ def _places_among(keys: Array, hashes: Traced) -> Traced:
     return look_up(keys, np.arange(len(keys)), -1, hashes)
 
 
-@lowers(encoders.unit_rows)
+@lowers(words.unit_rows)
 def _unit_rows(counts: Traced, weigh: Callable[[Any, Any], Any], by_column: Array) -> Traced:
     weights = (counts > 0) * weigh(np.maximum(counts, 1), by_column)
     return weights / np.maximum(np.sqrt(_row_sums(weights, weights))[:, None], 1e-30)
