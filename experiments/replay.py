@@ -15,6 +15,7 @@ from autostack.search.loop import SCORING_SLOTS
 
 TABLE = mixed_table(20_000, 20)
 scored = {}  # by stack: its predictions and the seconds they took
+fitted = {}  # the seconds of each fit that this replay has waited for
 fit_or_read = Runner._fit
 
 
@@ -24,18 +25,22 @@ def search(workers):
     return time.perf_counter() - start, [trial["score"] for trial in model.summary_["trials"]]
 
 
-def replayed_fit(*arguments):
-    fit = fit_or_read(*arguments)
-    time.sleep(fit.costs["seconds"])
+def replayed_fit(runner, pending, job, timeout):
+    if runner.cache.read(pending.block.key, job.fold) is None:  # prefetched in vain, and taken to last to the end
+        while not runner._executor._closed:
+            time.sleep(0.05)
+        return None
+    fit = fit_or_read(runner, pending, job, timeout)
+    if (pending.block.key, job.fold) not in fitted:
+        fitted[pending.block.key, job.fold] = fit.costs["seconds"]
+        time.sleep(fit.costs["seconds"])
     return fit
 
 
 def replayed_call(runner, job):
     if (spec := job.args[0].args[0]) not in scored:
         scored[spec] = job(runner.data)
-    future = runner._threads.submit(lambda: time.sleep(scored[spec][1]) or scored[spec])
-    future.add_done_callback(lambda _: runner.progressed.set())
-    return future
+    return runner._start(lambda: time.sleep(scored[spec][1]) or scored[spec])
 
 
 def main():
@@ -45,8 +50,10 @@ def main():
     search(SCORING_SLOTS)  # notes what scoring each stack takes
     Runner._fit = replayed_fit
     for workers in (8, 16, 32, 64):
+        fitted.clear()
         seconds, again = search(workers)
         print(f"{workers} workers, computed: {seconds:.1f} s; the same trials: {again == scores}", flush=True)
+    print(f"{len(fitted)} fits took {sum(fitted.values()):.0f} core-seconds; the longest, {max(fitted.values()):.1f} s")
 
 
 if __name__ == "__main__":

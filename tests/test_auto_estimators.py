@@ -23,7 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import autostack
 from autostack import AutoStackClassifier, InputError
-from autostack.search.loop import SCORING_SLOTS
+from autostack.crossfit.runner import PREFETCHING_SLOTS
 
 EXEMPT = {
     "check_sample_weight_equivalence_on_dense_data": "copies of a row fall into different folds; a weighted row cannot"
@@ -38,7 +38,7 @@ def test_estimator_checks(estimator, check):
 
 def test_the_api_chooses_the_same_stack_as_the_command_line(searched):
     frame = pd.read_csv(searched / "train.csv", dtype={"agent": str})
-    model = AutoStackClassifier(tracking=False, verbose=False, jobs=SCORING_SLOTS).fit(
+    model = AutoStackClassifier(tracking=False, verbose=False, jobs=PREFETCHING_SLOTS).fit(
         frame.drop(columns="churn"), frame.churn
     )
     theirs = shown(cwd=searched)

@@ -1,12 +1,14 @@
 """The planner, the cost model and selection, each on its own."""
 
 import math
+from concurrent.futures import wait
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import classifier, numbers, problem
+from helpers import classifier, customers, numbers, problem, wait_for
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
@@ -18,7 +20,12 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
+from autostack.crossfit import jobs
 from autostack.crossfit.block import Block
+from autostack.crossfit.cache import FitCache
+from autostack.crossfit.runner import PREFETCHING_SLOTS, Runner
+from autostack.execution.executors import InlineExecutor
+from autostack.execution.workers import WorkerError
 from autostack.learners.presets import PRESETS
 from autostack.meta.learners import METAS, own_meta
 from autostack.search.catalog import MemberCatalog
@@ -226,3 +233,50 @@ def test_your_own_meta_learner_gets_passthrough_only_if_it_is_made_of_trees(esti
     nested = make_pipeline(StandardScaler(), make_pipeline(estimator))
     for wrapped in (estimator, nested, GridSearchCV(nested, {}), BaggingRegressor(estimator)):
         assert own_meta("own", wrapped).flexible == gets_it
+
+
+def test_spare_workers_fit_ahead_and_change_no_result():
+    data, learner = problem(customers(120), target="churn").dataset, PRESETS["linear"]
+    started = []
+
+    class Counting(InlineExecutor):
+        def run(self, job, timeout):
+            started.append(job.__self__.fold)
+            if len(started) == 1 and self.slots:
+                raise WorkerError("it was stopped", transient=True)
+            return super().run(job, timeout)
+
+    def fitted(slots):
+        started.clear()
+        executor = Counting(data)
+        executor.slots = slots
+        with Runner(data, "table", FitCache(Path(str(slots))), executor) as runner:
+            pending = runner.submit(Block("linear", 3), learner, first=())
+            runner.prefetch(pending)
+            wait_for(lambda: runner.spare_slots == slots // 2)
+            ahead = sorted(started)
+            assert not pending.settled and not pending.failure
+            runner.release(pending)
+            wait(pending.futures.values())
+            return ahead, len(started), runner.collect(pending)
+
+    (none, usual, expected), (ahead, fits, oof) = fitted(0), fitted(PREFETCHING_SLOTS)
+    assert (none, usual) == ([], 3)
+    assert (ahead, fits) == ([0, 1, 2], 4)  # only the one that failed is made again
+    np.testing.assert_allclose(oof, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("small_bytes", [0, 4e6])
+def test_a_fit_is_the_same_whatever_the_worker_kept_from_earlier_ones(small_bytes, monkeypatch):
+    monkeypatch.setattr(jobs, "SMALL_TABLE_BYTES", small_bytes)
+    data = problem(customers(200), target="churn").dataset
+
+    def predictions(key, name):
+        return jobs.Job(f"{key} {small_bytes}", PRESETS[name], 3, 1, 0)(data)[0].predictions
+
+    alone = predictions("alone", "lightgbm_generated")
+    predictions("second", "lightgbm_cautious")
+    encoders = dict(jobs._recent.encoders[3, 1, None].by_name)
+    np.testing.assert_array_equal(predictions("second", "lightgbm_generated"), alone)
+    assert all(jobs._recent.encoders[3, 1, None].by_name[name] is each for name, each in encoders.items())
+    assert bool(jobs._recent.folds) == bool(small_bytes)

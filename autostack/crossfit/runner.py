@@ -4,7 +4,8 @@ import math
 import threading
 import uuid
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,8 @@ from autostack.execution.executors import Executor
 from autostack.execution.workers import WorkerError
 from autostack.learners.arrays import Array
 from autostack.learners.base import Learner
+
+PREFETCHING_SLOTS = 8
 
 
 def _finished(future: Future[Any]) -> bool:
@@ -63,6 +66,8 @@ class Runner:
         self._executor, self._threads = executor, ThreadPoolExecutor(max(executor.slots, 1))
         self._plans: dict[int, FoldPlan] = {}
         self._models: dict[tuple[str, int], FoldModel | bytes] = {}
+        self._prefetched: dict[tuple[str, int], Future[Any]] = {}  # by block key and fold
+        self._unfinished: set[Future[Any]] = set()
 
     def __enter__(self) -> Runner:
         return self
@@ -108,23 +113,44 @@ class Runner:
                 pending.held_back.append(job)
         return pending
 
+    @property
+    def spare_slots(self) -> int:
+        """Only half count, so that a fit which may not be needed neither delays nor shares a core with one that is."""
+        return self.slots // 2 - len(self._unfinished) if self.cache and self.slots >= PREFETCHING_SLOTS else 0
+
+    def prefetch(self, pending: PendingBlock) -> None:
+        """Fit its held-back folds into the cache, as far as there are spare workers."""
+        for job in pending.held_back:
+            if self.spare_slots > 0 and (fit := (pending.block.key, job.fold)) not in self._prefetched:
+                self._prefetched[fit] = self._start(self._fit, PendingBlock(pending.block), job, pending.timeout)
+
     def release(self, pending: PendingBlock) -> None:
         while pending.held_back:
             self._queue(pending, pending.held_back.pop(0))
 
     def call(self, job: Callable[[Dataset], Any]) -> Future[Any]:
         """Queue other work on the table behind the fits."""
-        future = self._threads.submit(self._executor.run, job, None)
+        return self._start(self._executor.run, job, None)
+
+    def _start(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        self._unfinished.add(future := self._threads.submit(function, *arguments))
+        future.add_done_callback(self._unfinished.discard)
         future.add_done_callback(lambda _: self.progressed.set())
         return future
 
     def _queue(self, pending: PendingBlock, job: Job) -> None:
         if self.slots:
-            future = self._threads.submit(self._fit, pending, job, pending.timeout)
+            future = self._start(self._fit_after, self._prefetched.get((pending.block.key, job.fold)), pending, job)
         else:
             (future := Future[FoldFit | None]()).set_result(self._fit(pending, job, pending.timeout))
-        future.add_done_callback(lambda _: self.progressed.set())
         pending.futures[job.fold] = future
+
+    def _fit_after(self, prefetched: Future[Any] | None, pending: PendingBlock, job: Job) -> FoldFit | None:
+        """A prefetched fit is found in the cache. If it failed it is made again, so that it never changes a result."""
+        if prefetched:
+            with suppress(CancelledError):
+                prefetched.exception()
+        return self._fit(pending, job, pending.timeout)
 
     def _fit(self, pending: PendingBlock, job: Job, timeout: float | None) -> FoldFit | None:
         key = pending.block.key

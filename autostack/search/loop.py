@@ -64,7 +64,7 @@ class Search:
         data, presets, counts = runner.data, library.learners(runner.data), self._fold_counts()
         self._costs = costs = Costs(data, catalog, timed=not settings.trials)
         self._scheduler = Scheduler(settings, catalog, costs, evaluator, runner, folder.keep_trace)
-        planner = Planner(presets, catalog, costs, counts, None if settings.folds else data.splitter)
+        self._planner = planner = Planner(presets, catalog, costs, counts, None if settings.folds else data.splitter)
         if not settings.trials:
             planner.open_with(self._left() * runner.slots / costs.slowness)
         tuner = Tuner(library.spaces(data), has_skewed_target(data), catalog, costs, planner)
@@ -147,8 +147,15 @@ class Search:
         if self._is_ready(self._queue[0]):
             self._finish(self._queue[0])
         else:
+            self._prefetch()
             self._runner.progressed.wait(0.1)
         return len(self._trials) < self._total
+
+    def _prefetch(self) -> None:
+        """A search by trials cannot propose far ahead, so on many cores it fits what it will probably propose."""
+        if self._runner.spare_slots > 0 and not self._settings.time:
+            widest, opening = widest_trial(self._trials), len(self._trials) + len(self._queue) < OPENING
+            self._scheduler.prefetch(self._planner.likely_presets(widest.shares if widest else {}) if opening else [])
 
     def _is_ready(self, proposal: Proposal) -> bool:
         if proposal.spec and self._evaluator.waits_for(StackSpec(**proposal.spec)):

@@ -23,6 +23,7 @@ MOST_COPIES = 4  # seeds of one member; more make the export heavier and no bett
 COST_POWER = 0.6  # below one, since a dear learner is more often a different one
 FEWEST_JOINED = 4  # presets at a higher fold count, before new learners start there too
 LEADING_SHARE = 0.03  # of the stack's weight, which makes a member worth fitting on more folds
+MOST_LIKELY = 6  # presets that are fitted before they are asked for
 NOISIER = {"mlp": 3.0, "gaussian_process": 2.0}  # families whose seeds differ more than a booster's
 
 
@@ -83,6 +84,11 @@ class Planner:
         ] or offers
         overhead = 0.02 * max(core_seconds, 0) if self._costs.timed else 0.3
         return max(offers, key=lambda offer: offer.gain / (offer.seconds + overhead) ** COST_POWER, default=None)
+
+    def likely_presets(self, shares: Mapping[str, float]) -> list[Block]:
+        """The untried ones that promise most, whatever they cost, since a slow fit gains most from an early start."""
+        offers = sorted(self._new_learners(shares), key=lambda offer: -offer.gain)[:MOST_LIKELY]
+        return [offer.block for offer in offers if not self._catalog.learner(offer.block.learner).own]
 
     def untried_own(self) -> bool:
         return any(self._is_untried_own(offer) for offer in self._new_learners({}))

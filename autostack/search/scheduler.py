@@ -1,7 +1,7 @@
 """The blocks that are being fitted: their time limits, their arrival, and pruning them after a fold."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -67,6 +67,15 @@ class Scheduler:
             first, self._stacks[id(block)] = held_out[-math.ceil(FIRST_SHARE * len(held_out)) :], stack
         learner, limits = self._catalog.learner(block.learner), self._limits(block, seconds_left)
         self._open[id(block)] = self._runner.submit(block, learner, *limits, first)
+
+    def prefetch(self, likely: Iterable[Block]) -> None:
+        """Give spare workers the folds that are held back, and then these blocks."""
+        for pending in self._open.values():
+            if not pending.failure:
+                self._runner.prefetch(pending)
+        for block in likely:
+            learner, limits = self._catalog.learner(block.learner), self._limits(block, math.inf)
+            self._runner.prefetch(self._runner.submit(block, learner, *limits, first=()))
 
     def _limits(self, block: Block, seconds_left: float) -> tuple[float, float]:
         """Seconds after which one fit stops by itself if it can, and after which it is killed."""
