@@ -97,7 +97,7 @@ def test_a_server_on_postgresql_with_served_artifacts(postgres, tmp_path_factory
 def test_the_printed_address_lands_on_the_trials(searched):
     from playwright.sync_api import expect, sync_playwright
 
-    best = min(shown(cwd=searched)["trials"], key=lambda trial: trial["score"])
+    best = min((each for each in shown(cwd=searched)["trials"] if each["score"]), key=lambda trial: trial["score"])
     with (
         background(*COMMAND, "ui", "--port", free_port(), cwd=searched, stdout=subprocess.PIPE, text=True) as ui,
         sync_playwright() as driver,

@@ -48,7 +48,8 @@ def _mean_of_known(values: Array) -> Array:
 
 
 def _log_loss(task: Task, y: Array, chances: Array, weights: Array) -> Array:
-    return _mean(-np.log(np.maximum(chances[np.arange(len(y)), y], 1e-15)), weights)
+    given = np.maximum(chances[np.arange(len(y)), y], 1e-15)
+    return _mean(-np.log(given), weights)
 
 
 def _brier(task: Task, y: Array, chances: Array, weights: Array) -> Array:

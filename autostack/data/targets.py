@@ -72,7 +72,8 @@ def _are_classes(name: str, values: np.ndarray, spelling: Any) -> bool:
 
 def _is_count(distinct: np.ndarray, rows: np.ndarray) -> bool:
     """Counts rise to one low peak and thin out to nothing. Codes and ratings stop short, with rows at the top."""
-    peak, noise = int(rows.argmax()), 3 * np.sqrt(rows[1:] + rows[:-1])
+    peak, neighbours = int(rows.argmax()), rows[1:] + rows[:-1]
+    noise = 3 * neighbours**0.5
     steps = np.diff(rows) * np.where(np.arange(len(rows) - 1) < peak, 1, -1)
     after_zero = peak == 0 and len(rows) > 3  # excess zeros make a second peak
     one_peak = (steps >= -noise)[1 + rows[1:].argmax() if after_zero else 0 :].all()

@@ -146,9 +146,10 @@ class Scaled:
         return scaled
 
     def _tamed(self, values: Array) -> Array:
-        values = np.clip(np.where(np.isnan(values), self.fill, values), self.low, self.high)
-        long = ~np.isnan(self.origins)
-        values[:, long] = np.log(values[:, long] - self.origins[long])
+        filled = np.where(np.isnan(values), self.fill, values)
+        values, long = np.clip(filled, self.low, self.high), ~np.isnan(self.origins)
+        above: Any = values[:, long] - self.origins[long]
+        values[:, long] = np.log(above)
         return values
 
     def transform(self, rows: Rows) -> Array:

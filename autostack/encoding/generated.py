@@ -18,7 +18,7 @@ from autostack.learners.families.proximity import nearest, vote
 from autostack.learners.kernels import learn_kernel
 from autostack.storage import stored
 
-OPERATIONS = (np.add, np.subtract, np.multiply, np.divide)
+OPERATIONS: tuple[np.ufunc, ...] = (np.add, np.subtract, np.multiply, np.divide)
 NEIGHBOURHOODS = (4, 12, 40)
 FULLY_PAIRED, SEARCHED = 10, 64  # leading columns whose formulas all go to the booster, and are screened first
 SCREENING_BINS = 24
@@ -71,8 +71,8 @@ def _explaining_residuals(training: TrainingData, leading: Array, most: int = 80
     for first in range(len(columns) - 1):
         for operation in (OPERATIONS.index(np.subtract), OPERATIONS.index(np.divide)):
             with np.errstate(all="ignore"):
-                results = np.nan_to_num(OPERATIONS[operation](columns[first], columns[first + 1 :]))
-            order = np.argsort(results, axis=1).reshape(len(results), SCREENING_BINS, -1)
+                results = OPERATIONS[operation](columns[first], columns[first + 1 :])
+            order = np.argsort(np.nan_to_num(results), axis=1).reshape(len(results), SCREENING_BINS, -1)
             worth = np.sum([(each[order].sum(axis=2) ** 2).sum(axis=1) for each in misses], axis=0)
             found += [
                 (-gain, operation, leading[first], other)

@@ -20,7 +20,7 @@ from autostack.learners.base import Rescaled, TrainingData
 from autostack.learners.families.lightgbm import gains
 from autostack.learners.views import FREE
 
-SHARED_ROWS = 100_000
+SHARED_ROWS = 50_000
 _CODES_FIRST = [("codes",), (FREE + "codes",)]
 Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
 

@@ -15,7 +15,10 @@ SHOWN = 6
 
 
 def _misses(found: Findings) -> Array:
-    return 1.0 * (found.labels != found.y) if found.task.classifies else np.abs(found.y - found.predictions[:, 0])
+    if found.task.classifies:
+        return (found.labels != found.y).astype(float)
+    misses = found.y - found.predictions[:, 0]
+    return abs(misses)
 
 
 def rates_in_words(found: Findings) -> str:
