@@ -21,7 +21,8 @@ fit_or_read = Runner._fit
 
 def search(workers):
     start = time.perf_counter()
-    model = AutoStackClassifier(jobs=workers, verbose=False).fit(TABLE.drop(columns="label"), TABLE.label)
+    model = AutoStackClassifier(jobs=workers, name=f"on-{workers}", verbose=False)  # a used name would only resume
+    model.fit(TABLE.drop(columns="label"), TABLE.label)
     return time.perf_counter() - start, [trial["score"] for trial in model.summary_["trials"]]
 
 
