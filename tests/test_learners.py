@@ -1,5 +1,6 @@
 """Every preset, and our own numerical code against references."""
 
+import tracemalloc
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -27,6 +28,7 @@ from autostack.learners.families import discriminant, gaussian, network
 from autostack.learners.families.forest import fit_forest
 from autostack.learners.families.linear import fit_naive_bayes
 from autostack.learners.families.proximity import fit_svm
+from autostack.learners.kernels import Kernel, Matern
 from autostack.learners.presets import PRESETS
 from autostack.learners.weights import fit_log_linear
 from autostack.meta.learners import METAS, Weighted
@@ -302,3 +304,15 @@ def test_discriminant_analysis_gives_the_t_distributions_odds():
         expected[:, label] = count * multivariate_t(x[y == label].mean(axis=0), shape, discriminant.FREEDOM).pdf(x[:20])
     predicted = discriminant.fit_discriminant(training).predict(x[:20])
     np.testing.assert_allclose(predicted, expected / expected.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+def test_a_sum_of_kernels_makes_no_copy_of_its_rows_for_each_term():
+    random = np.random.default_rng(0)
+    seen, dual, x = (random.normal(size=shape) for shape in ((2_000, 100), (2_000, 1), (3, 100)))
+    kernel = Kernel([Matern(random.random(100) / 10, 0.5, 0.2) for _ in range(6)], 0.1, 0.01)
+    tracemalloc.start()
+    weighted_sum = kernel.weighted_sum(seen, dual)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * seen.nbytes
+    np.testing.assert_allclose(weighted_sum(x), (kernel.against(seen)(x) + 0.1 * x @ seen.T) @ dual, atol=1e-9)

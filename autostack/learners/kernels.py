@@ -80,16 +80,15 @@ class Kernel:
             """Rows by terms by columns."""
             return x[:, None, :] * metrics if stretches.ndim == 2 else (x @ metrics).reshape(-1, len(terms), columns)
 
-        norms, across, slopes = (
-            (stretched(seen) * seen[:, None, :]).sum(axis=2).T.copy(),
-            -2 * seen.T,
-            self.linear * seen.T @ dual,
-        )
+        # ONNX Runtime keeps every array that is derived from `seen`, so as few as can be are made.
+        norms = (seen * seen) @ metrics.T if stretches.ndim == 2 else (stretched(seen) * seen[:, None, :]).sum(axis=2)
+        norms, across = norms.T.copy(), seen.T
+        slopes = self.linear * (across @ dual)
         shapes = np.array([[term.smoothness, term.amplitude] for term in terms]).T[:, :, None]
 
         def weighted(x: Array) -> Array:
             twice = stretched(x)
-            squares = (twice.reshape(-1, columns) @ across).reshape(-1, *norms.shape)
+            squares = (-2 * twice.reshape(-1, columns) @ across).reshape(-1, *norms.shape)
             squares += norms
             squares += (twice * x[:, None, :]).sum(axis=2, keepdims=True)
             values = Matern(stretches, *shapes).of_squares(np.abs(squares, out=squares))

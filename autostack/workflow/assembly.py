@@ -117,4 +117,7 @@ def reopened(folder: SearchFolder, trial: Trial) -> Iterator[Assembly]:
     project = Project.open(folder)
     catalog = project.catalog(folder.blocks)
     with project.runner(folder) as runner, one_thread():
-        yield Assembly(project, trial.spec, catalog, project.evaluator(catalog), runner)
+        assembly = Assembly(project, trial.spec, catalog, project.evaluator(catalog), runner)
+        if folder.facts.get("logged_trial") == trial.number and folder.facts.get("importance"):  # stored together
+            assembly.importance = folder.facts["importance"]
+        yield assembly
