@@ -3,6 +3,7 @@
 import json
 import platform
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib import import_module, metadata
@@ -48,8 +49,11 @@ class Export:
         stack = self.stack
         folder.mkdir(parents=True)
         tree, arrays = storage.encode([stack, self.sample], portable)
-        (folder / STACK).write_bytes(storage.compressed([json.dumps(tree).encode()], all_cores=True))
-        (folder / ARRAYS).write_bytes(storage.compressed(arrays, all_cores=True))
+        with ThreadPoolExecutor(1) as beside:
+            written = beside.submit(lambda: (folder / ARRAYS).write_bytes(storage.compressed(arrays, all_cores=True)))
+            (folder / STACK).write_bytes(storage.compressed([json.dumps(tree).encode()], all_cores=True))
+            check = self._check
+            written.result()
         if any(self.own.values()):
             (folder / OWN).write_bytes(storage.dumps(self.own, portable))
         write_json(folder / RECIPE, {"format": FORMAT, **self.recipe})
@@ -73,7 +77,7 @@ class Export:
                 "identifiers": schema.identifiers,
                 "unnamed_inputs": None if schema.named else schema.inputs,
             },
-            "check": self._check,
+            "check": check,
         }
         write_json(folder / MANIFEST, manifest)
 
