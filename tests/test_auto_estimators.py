@@ -24,6 +24,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import autostack
 from autostack import AutoStackClassifier, InputError
 from autostack.crossfit.runner import PREFETCHING_SLOTS
+from autostack.export import folder as export_folder
 
 EXEMPT = {
     "check_sample_weight_equivalence_on_dense_data": "copies of a row fall into different folds; a weighted row cannot"
@@ -57,6 +58,20 @@ def test_pipeline_pickle_and_repr():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(pipeline)).predict(X), pipeline.predict(X))
     assert "Estimate for new rows" in pipeline[-1]._repr_html_()
     assert pipeline[-1].oof_predictions_.shape == (200,)
+
+
+def test_an_unpickled_estimator_exports_with_the_versions_and_predictions_of_its_new_home(monkeypatch):
+    model = regressor().fit(*numbers())
+    model.export("here")
+    moved = pickle.loads(pickle.dumps(model))
+    outputs = export_folder._check_outputs
+    monkeypatch.setattr(export_folder, "_check_outputs", lambda *arguments: outputs(*arguments) + 1)
+    monkeypatch.setattr(export_folder, "_installed", lambda package: "99")
+    moved.export("there")
+    here, there = (export_folder.read_part(Path(name), export_folder.MANIFEST) for name in ("here", "there"))
+    np.testing.assert_allclose(there["check"], np.array(here["check"]) + 1)
+    assert here["versions"]["numpy"] == np.__version__
+    assert there["versions"] == dict.fromkeys(here["versions"], "99")
 
 
 def test_parallel_clones_do_not_collide():

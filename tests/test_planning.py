@@ -26,7 +26,7 @@ from autostack.crossfit.cache import FitCache
 from autostack.crossfit.runner import PREFETCHING_SLOTS, Runner
 from autostack.execution.executors import InlineExecutor
 from autostack.execution.workers import WorkerError
-from autostack.learners.presets import PRESETS
+from autostack.learners.presets import PRESETS, SPACES
 from autostack.meta.learners import METAS, own_meta
 from autostack.search.catalog import MemberCatalog
 from autostack.search.costs import Costs
@@ -280,3 +280,14 @@ def test_a_fit_is_the_same_whatever_the_worker_kept_from_earlier_ones(small_byte
     np.testing.assert_array_equal(predictions("second", "lightgbm_generated"), alone)
     assert all(jobs._recent.encoders[3, 1, None].by_name[name] is each for name, each in encoders.items())
     assert bool(jobs._recent.folds) == bool(small_bytes)
+
+
+def test_a_worker_counts_the_rows_that_a_kept_encoder_holds():
+    jobs.Job("vicinity", PRESETS["lightgbm_vicinity"], 3, 1, 0)(problem(customers(200), target="churn").dataset)
+    kept = jobs._recent.encoders[3, 1, None]
+    assert kept.nbytes >= kept.from_inner_splits["vicinity"].nbytes + 3 * kept.by_name["vicinity"].seen.nbytes
+
+
+@pytest.mark.parametrize(("encoding", "rows"), [("curves", 100_000), ("means", 200_000), ("ranged", 200_000)])
+def test_a_tuned_network_trains_on_as_many_rows_as_its_encoding_allows(encoding, rows):
+    assert SPACES["mlp"].learner("mlp_1", {"params": {"depth": 2, "width": 64}, "encoding": encoding}).most_rows == rows

@@ -124,6 +124,11 @@ class Vicinity(RebuiltOnLoad):
     def _prior(self) -> Array:
         return self.targets.mean(axis=0)
 
+    @property
+    def nbytes(self) -> int:
+        """It keeps the training rows, and again in double precision once it is used."""
+        return 3 * self.seen.nbytes + self.targets.nbytes
+
     def transform(self, rows: Rows) -> Array:
         z = joined([source.transform(rows) for source in self.sources]) * self.stretch
         return in_batches(lambda part: self.describe(self._squares(part)), z.astype(float), len(self.seen))

@@ -22,6 +22,10 @@ class Masked:
     columns: Array
     encoder: Encoder
 
+    @property
+    def nbytes(self) -> int:
+        return getattr(self.encoder, "nbytes", 0)
+
     def transform(self, rows: Rows) -> Any:
         return self.encoder.transform(replace(rows, values=rows.values[:, self.columns]))
 

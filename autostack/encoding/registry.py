@@ -1,6 +1,7 @@
 """Encoding one fold's training rows, once for all the learners that read them."""
 
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -25,9 +26,13 @@ _CODES_FIRST = [("codes",), (FREE + "codes",)]
 Fitted = Encoder | tuple[Encoder, Array]  # with the training rows' encoding, where that must come from inner splits
 
 
+def _bytes_of(parts: list[Any]) -> int:
+    return sum(getattr(part, "nbytes", 0) for part in parts)
+
+
 @dataclass
 class FittedEncoders:
-    """What is slow to make again for a fold. It holds none of the fold's rows."""
+    """What is slow to make again for a fold."""
 
     by_name: dict[str, Encoder] = field(default_factory=dict)
     from_inner_splits: dict[str, Array] = field(default_factory=dict)
@@ -35,14 +40,14 @@ class FittedEncoders:
 
     @property
     def nbytes(self) -> int:
-        return sum(each.nbytes for each in self.from_inner_splits.values())
+        return _bytes_of([*self.by_name.values(), *self.from_inner_splits.values()])
 
 
 class Encodings:
     def __init__(self, training: Dataset, held: Rows | None = None, fitted: FittedEncoders | None = None) -> None:
         """`fitted` is from earlier work on the same rows, and is added to."""
         self.data, self._held_rows, self.fitted = training, held, fitted or FittedEncoders()
-        self._training: dict[str, Any] = dict(self.fitted.from_inner_splits)
+        self._training: dict[str, Any] = {}
         self._held: dict[str, Any] = {}
 
     def encoders(self, view: tuple[str, ...]) -> list[Encoder]:
@@ -50,23 +55,22 @@ class Encodings:
             if name not in self.fitted.by_name:
                 encoder = self._on_free_columns(name) if name.startswith(FREE) else ENCODERS[name](self)
                 if isinstance(encoder, tuple):
-                    encoder, self._training[name] = encoder
-                    self.fitted.from_inner_splits[name] = self._training[name]
+                    encoder, self.fitted.from_inner_splits[name] = encoder
                 self.fitted.by_name[name] = encoder
         return [self.fitted.by_name[name] for name in view]
 
     def encoded_training(self, view: tuple[str, ...]) -> Any:
-        return self._encoded(view, self.data.rows, self._training)
+        return self._encoded(view, self.data.rows, ChainMap(self._training, self.fitted.from_inner_splits))
 
     def encoded_held(self, view: tuple[str, ...]) -> Any:
         return None if self._held_rows is None else self._encoded(view, self._held_rows, self._held)
 
-    def _encoded(self, view: tuple[str, ...], rows: Rows, done: dict[str, Any]) -> Any:
+    def _encoded(self, view: tuple[str, ...], rows: Rows, done: MutableMapping[str, Any]) -> Any:
         named = dict(zip(view, self.encoders(view), strict=True))
         if not view:
             return rows.raw
         if len(self.data.y) <= SHARED_ROWS:
-            done |= {name: rows.in_parts(encoder.transform) for name, encoder in named.items() if name not in done}
+            done.update({name: rows.in_parts(each.transform) for name, each in named.items() if name not in done})
             return joined([done[name] for name in view])
 
         # On a long table, a copy of each encoder's columns would cost more in memory than it saves in time.
@@ -95,12 +99,12 @@ class Encodings:
         if not len(columns) and self.data.rows.words is None:
             return Picked(columns)
         masked = Masked(columns, free.encoders((name,))[0])
-        return (masked, free._training[name]) if name in free.fitted.from_inner_splits else masked
+        encoded = free.fitted.from_inner_splits.get(name)
+        return masked if encoded is None else (masked, encoded)
 
     @property
     def nbytes(self) -> int:
-        parts = [self.data.rows.values, *self._training.values(), *self._held.values()]
-        return sum(getattr(part, "nbytes", 0) for part in parts)
+        return self.fitted.nbytes + _bytes_of([self.data.rows.values, *self._training.values(), *self._held.values()])
 
     @cached_property
     def _unencoded(self) -> TrainingData:

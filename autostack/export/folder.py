@@ -19,6 +19,7 @@ from autostack.data.rows import Rows
 from autostack.errors import InputError, cause
 from autostack.files import read_versioned, write_json
 from autostack.learners.arrays import Array
+from autostack.learners.base import RebuiltOnLoad
 from autostack.learners.own_storage import loaders, portable
 from autostack.options import documented
 from autostack.stack.fitted import FittedStack
@@ -31,7 +32,7 @@ NO_OWN_OBJECTS: dict[str, Any] = {"models": {}, "metas": {}, "metric": None}
 
 
 @dataclass
-class Export:
+class Export(RebuiltOnLoad):
     """All that an export holds."""
 
     stack: FittedStack
@@ -39,7 +40,7 @@ class Export:
     recipe: dict[str, Any]
     own: dict[str, Any]  # the user's estimators and metric, unfitted
     scores: dict[str, Any]
-    versions: dict[str, str]
+    packages: list[str]  # those that predicting needs
 
     @cached_property
     def _check(self) -> list[Any]:
@@ -62,7 +63,7 @@ class Export:
             "format": FORMAT,
             "autostack": __version__,
             "python": platform.python_version(),
-            "versions": self.versions,
+            "versions": {name: _installed(name) for name in self.packages},
             "recipe": self.recipe["stack"],
             "members": stack.weights(),
             "tuned": self.recipe["tuned"],
@@ -149,12 +150,13 @@ def load(folder: str | PathLike[str], trust: bool = False) -> FittedStack:
     )
 
 
-def _differences(manifest: dict[str, Any]) -> str:
-    def installed(name: str) -> str:
-        return next((found.version for found in metadata.distributions(name=name)), "none")
+def _installed(package: str) -> str:
+    return next((found.version for found in metadata.distributions(name=package)), "none")
 
+
+def _differences(manifest: dict[str, Any]) -> str:
     here = {"Python": (manifest["python"], platform.python_version())}
-    here |= {name: (version, installed(name)) for name, version in manifest["versions"].items()}
+    here |= {name: (version, _installed(name)) for name, version in manifest["versions"].items()}
     changed = [f"{name} {then} (here {now})" for name, (then, now) in here.items() if then != now]
     if not changed:
         return "The library versions match, so a file has changed."

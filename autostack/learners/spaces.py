@@ -21,6 +21,7 @@ class Space:
     ranges: Mapping[str, Any]  # a Range, a list of choices or, from a user, an Optuna distribution
     encodings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     effort: Callable[[Mapping[str, Any]], float] = lambda params: 1.0  # the time to fit, over the base's
+    most_rows: Callable[[tuple[str, ...]], int] | None = None  # by view, where the encoding changes it
 
     def learner(self, name: str, settings: Mapping[str, Any]) -> Learner:
         """`settings` has the `params`, and may have an `encoding` and `log_target`."""
@@ -31,11 +32,13 @@ class Space:
             params = {"estimator": clone(base.params["estimator"]).set_params(**params)}
         params = {**base.params, **params}
         effort = self.effort(params | {"encoding": settings.get("encoding")})
+        view = self.encodings.get(settings.get("encoding", ""), base.view)
         return replace(
             base,
             name=name,
             params=params,
-            view=self.encodings.get(settings.get("encoding", ""), base.view),
+            view=view,
+            most_rows=self.most_rows(view) if self.most_rows else base.most_rows,
             log_target=settings.get("log_target", False),
             cost=lambda shape: effort * base.cost(shape),
         )

@@ -60,9 +60,9 @@ def package(
     used = {package for name in stack.members if (package := assembly.catalog.learner(split_member(name)[0]).package)}
     for estimator in (*own["models"].values(), *own["metas"].values()):
         used |= {"skops"} | keys.packages_used(estimator) - {"autostack", "builtins", "abc", "sklearn"}
-    versions = keys.library_versions(*RUNTIME_PACKAGES, *keys.distributions_of(used))
+    packages = [*keys.LIBRARIES, *RUNTIME_PACKAGES, *keys.distributions_of(used)]
     sample = rows.take(random_rows(len(rows), export_folder.CHECKED_ROWS))
-    return Export(stack, sample, recipe, own, {"metric": problem.metric.name, **scores}, versions)
+    return Export(stack, sample, recipe, own, {"metric": problem.metric.name, **scores}, packages)
 
 
 def write_export(export: Export, folder: Path, for_mlflow: bool = True) -> None:

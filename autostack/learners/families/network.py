@@ -211,5 +211,6 @@ SPACES = [
         },
         {"curves": CURVES, "quantiles": QUANTILES, "means": NARROW, "ranged": RANGED},
         lambda params: 0.4 + 0.6 * params["depth"] / 3 * (params["width"] / 96) ** 1.5,
+        most_dense_rows,
     )
 ]
