@@ -49,10 +49,10 @@ def trials():
 
 
 def cores():
-    """The default search on 2, 4, 16 and 64 workers, as far as the machine has cores."""
+    """The default search on 2 to 64 workers, as far as the machine has cores."""
     for count in (1_000, 20_000):
         found = set()
-        for jobs in (jobs for jobs in (64, 16, 4, 2) if jobs <= psutil.cpu_count()):
+        for jobs in (jobs for jobs in (64, 32, 16, 8, 4, 2) if jobs <= psutil.cpu_count()):
             with searched(mixed_table(count, 20), "--jobs", jobs) as (run, search):
                 found.add(tuple((trial.spec, trial.score) for trial in search.trials))
                 print(f"{count:,} rows, {jobs} workers: {run['wall_s']:.1f} s, {fit_seconds(search):.0f} core-seconds")
