@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from helpers import classifier, customers, numbers, problem, wait_for
 from lightgbm import LGBMRegressor
+from scipy.stats import gmean
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -29,7 +30,7 @@ from autostack.execution.workers import WorkerError
 from autostack.learners.presets import PRESETS, SPACES
 from autostack.meta.learners import METAS, own_meta
 from autostack.search.catalog import MemberCatalog
-from autostack.search.costs import Costs
+from autostack.search.costs import ALIKE, KIN, SAME, UNLIKE, UNTRIED, Costs
 from autostack.search.planner import FOLD_COUNTS, Planner
 from autostack.search.scheduler import gain_from_mixing
 from autostack.search.selection import Selector, pack_scores
@@ -104,6 +105,39 @@ def test_the_clock_corrects_a_learners_cost_most_and_only_in_a_timed_search():
     same, kin, other = factors(timed=True)
     assert 18 < same <= 20 and same > kin > 1.5 * other
     assert factors(timed=False) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_costs_correction_is_the_weighted_geometric_mean_of_the_overruns(seed):
+    generator, names = np.random.default_rng(seed), ["mlp", "mlp_deep", "linear", "lightgbm", "extra_trees"]
+    finished = [done(name, seconds=generator.uniform(0.1, 30)) for name in generator.choice(names, 12)]
+    costs = planning(finished, [], timed=True)[1]
+    others = [PRESETS[block.learner] for block in finished]
+    ratios = [block.costs["seconds"] / costs.nominal(PRESETS[block.learner], 5) for block in finished]
+
+    def weight(one, other):
+        alike = KIN if other.family == one.family else ALIKE if other.staged == one.staged else UNLIKE
+        return SAME if other is one else alike
+
+    for learner in map(PRESETS.get, [*names, "xgboost"]):
+        factor = gmean([costs.slowness, *ratios], weights=[UNTRIED, *(weight(learner, other) for other in others)])
+        assert costs.predicted(learner, 5) == pytest.approx(factor * costs.nominal(learner, 5))
+
+
+def test_the_costs_of_many_learners_take_as_many_passes_over_the_blocks_as_that_of_one():
+    planner, costs = planning([done("mlp"), done("linear")], [], timed=True)
+    passes = []
+
+    class Counted(list):
+        def __iter__(self):
+            passes.append(1)
+            return super().__iter__()
+
+    learners = [PRESETS[name] for name in ("mlp", "linear", "lightgbm", "gaussian_process")]
+    expected = [costs.predicted(learner, planner.folds_for(learner)) for learner in learners]
+    planner._catalog._blocks = Counted(planner._catalog)
+    assert planner.seconds_for_each(learners * 50) == expected * 50
+    assert len(passes) == 2
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "gaussian_process_sum", "mlp", "extra_trees", "linear"])

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -28,6 +30,28 @@ def _slowness() -> float:
     return float(np.clip(min(times) / 0.0015, 1, 4))
 
 
+class _Overruns:
+    """The logarithms of finished blocks' costs over the formula's, by learner and by kind of learner."""
+
+    def __init__(self, logarithms: list[tuple[Learner, float]]) -> None:
+        self._by_name, by_kind = defaultdict[str, list[float]](list), defaultdict[tuple[str, bool], list[float]](list)
+        for learner, logarithm in logarithms:
+            self._by_name[learner.name].append(logarithm)
+            if not learner.own:
+                by_kind[learner.family, learner.staged].append(logarithm)
+        self._kinds = [(family, staged, sum(each), len(each)) for (family, staged), each in by_kind.items()]
+
+    def factor(self, learner: Learner, slowness: float) -> float:
+        """A weighted geometric mean, in which like learners count most."""
+        same = self._by_name.get(learner.name, [])
+        weight = SAME if learner.own else SAME - KIN  # its blocks count again below, among its family's
+        total, weights = UNTRIED * math.log(slowness) + weight * sum(same), UNTRIED + weight * len(same)
+        for family, staged, summed, count in self._kinds:
+            weight = KIN if family == learner.family else ALIKE if staged == learner.staged else UNLIKE
+            total, weights = total + weight * summed, weights + weight * count
+        return math.exp(total / weights)
+
+
 class Costs:
     """Seconds for a block: a formula, corrected by fitted rounds or, only in a timed search, by the clock."""
 
@@ -37,7 +61,7 @@ class Costs:
         self.rows, self._columns = len(data.y), len(data.cardinalities) + topics
         self._dense = int(np.clip(data.cardinalities, 1, MOST_LEVELS).sum()) + topics
         self.slowness = _slowness() if timed else 1.0
-        self._known: tuple[int, list[tuple[Learner, float]]] = 0, []
+        self._finished, self._overruns = 0, _Overruns([])
         self._width = data.task.width
         self._outputs = data.task.width if data.task.width > 2 else 1
 
@@ -49,24 +73,21 @@ class Costs:
         return folds * (0.01 + encoding + learner.cost(shape)) * (1.5 if self._forward and learner.staged else 1)
 
     def predicted(self, learner: Learner, folds: int) -> float:
-        """The formula, scaled by a weighted geometric mean of how far off it was for like learners."""
-        total, weights = UNTRIED * math.log(self.slowness), UNTRIED
-        for other, overrun in self._overruns():
-            alike = KIN if other.family == learner.family else ALIKE if other.staged == learner.staged else UNLIKE
-            weight = SAME if other.name == learner.name else alike * (not other.own)
-            total, weights = total + weight * overrun, weights + weight
-        return self.nominal(learner, folds) * math.exp(total / weights)
+        return self.predicted_each([(learner, folds)])[0]
+
+    def predicted_each(self, fits: Iterable[tuple[Learner, int]]) -> list[float]:
+        """For learners at fold counts. It goes through the finished blocks once, however many are asked for."""
+        if len(done := self._catalog.done()) != self._finished:
+            ratios = [(self._catalog.learner(block.learner), self._overrun(block)) for block in done]
+            self._overruns = _Overruns([(learner, math.log(ratio)) for learner, ratio in ratios if ratio])
+            self._finished = len(done)
+        return [self.nominal(learner, folds) * self._overruns.factor(learner, self.slowness) for learner, folds in fits]
 
     def of_block(self, block: Block) -> float:
-        return self.predicted(self._catalog.learner(block.learner), block.folds)
+        return self.of_blocks([block])[0]
 
-    def _overruns(self) -> list[tuple[Learner, float]]:
-        """For finished blocks, the logarithm of their cost over the formula's."""
-        done = self._catalog.done()
-        if len(done) != self._known[0]:
-            ratios = [(self._catalog.learner(block.learner), self._overrun(block)) for block in done]
-            self._known = len(done), [(learner, math.log(ratio)) for learner, ratio in ratios if ratio]
-        return self._known[1]
+    def of_blocks(self, blocks: Iterable[Block]) -> list[float]:
+        return self.predicted_each((self._catalog.learner(block.learner), block.folds) for block in blocks)
 
     def _overrun(self, block: Block) -> float | None:
         learner = self._catalog.learner(block.learner)

@@ -67,7 +67,7 @@ class Search:
         self._planner = planner = Planner(presets, catalog, costs, counts, None if settings.folds else data.splitter)
         if not settings.trials:
             planner.open_with(self._left() * runner.slots / costs.slowness)
-        tuner = Tuner(library.spaces(data), has_skewed_target(data), catalog, costs, planner)
+        tuner = Tuner(library.spaces(data), has_skewed_target(data), catalog, planner)
         families = [*(learner.family for learner in presets.values()), *catalog.external]
         self._stacks = Stacks(catalog, library.metas, settings.levels or (2, 3, 4), counts, families, costs)
         self._study = Study(folder, self._stacks.space | tuner.space, settings.sampler, settings.seed)

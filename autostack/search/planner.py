@@ -66,11 +66,18 @@ class Planner:
         return self._splitter is not None and learner.leaves_one_out(self._splitter, self._costs.rows)
 
     def folds_for(self, learner: Learner) -> int:
+        return self._folds_for_each([learner])[0]
+
+    def seconds_for_each(self, learners: Sequence[Learner]) -> list[float]:
+        """What a new block of each would cost."""
+        return self._costs.predicted_each(zip(learners, self._folds_for_each(learners), strict=True))
+
+    def _folds_for_each(self, learners: Sequence[Learner]) -> list[int]:
         """Folds add no rows to a learner that leaves one out; they only keep its kernel from the rows it predicts."""
-        if self.leaves_one_out(learner):
-            return min(self._opening, 5 if self._costs.rows < 1_500 else 3 if self._costs.rows < 3_000 else 2)
+        few = min(self._opening, 5 if self._costs.rows < 1_500 else 3 if self._costs.rows < 3_000 else 2)
         counts = Counter(block.folds for block in self._catalog if block.folds in self.fold_counts)
-        return max([self._opening, *(count for count in counts if counts[count] > FEWEST_JOINED)])
+        usual = max([self._opening, *(count for count in counts if counts[count] > FEWEST_JOINED)])
+        return [few if self.leaves_one_out(learner) else usual for learner in learners]
 
     def best_offer(self, shares: Mapping[str, float], core_seconds: float) -> Offer | None:
         """`shares` are the widest stack's weights. The offer fits in `core_seconds`, unless nothing else is alive."""

@@ -120,7 +120,8 @@ class Proposer:
     def _spent(self, tuned: bool) -> float:
         """Predicted seconds of the blocks so far; a pruned one ran for about a quarter of its folds."""
         blocks = [block for block in self._catalog if bool(block.settings) == tuned]
-        return sum(self._costs.of_block(block) * (0.25 if block.state == "pruned" else 1) for block in blocks)
+        seconds = zip(blocks, self._costs.of_blocks(blocks), strict=True)
+        return sum(each * (0.25 if block.state == "pruned" else 1) for block, each in seconds)
 
     def _planned_blocks(self, regardless: bool = False) -> Proposal | None:
         """Several blocks to a trial, so that scoring stays a small part of the time."""

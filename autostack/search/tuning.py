@@ -7,7 +7,6 @@ from autostack.crossfit.block import Block
 from autostack.learners.base import Learner
 from autostack.learners.spaces import Space
 from autostack.search.catalog import MemberCatalog
-from autostack.search.costs import Costs
 from autostack.search.planner import Planner
 from autostack.search.study import Observation, Study
 from autostack.search.trial import Trial
@@ -18,11 +17,9 @@ MOST_FAILURES = 3  # of a family's tuned members, before the family is left alon
 
 
 class Tuner:
-    def __init__(
-        self, spaces: Mapping[str, Space], skewed: bool, catalog: MemberCatalog, costs: Costs, planner: Planner
-    ) -> None:
+    def __init__(self, spaces: Mapping[str, Space], skewed: bool, catalog: MemberCatalog, planner: Planner) -> None:
         """On a `skewed` target, a member may be fitted to its logarithm."""
-        self._spaces, self._skewed, self._catalog, self._costs, self._planner = spaces, skewed, catalog, costs, planner
+        self._spaces, self._skewed, self._catalog, self._planner = spaces, skewed, catalog, planner
 
     @property
     def space(self) -> dict[str, Any]:
@@ -37,10 +34,11 @@ class Tuner:
         """Those that still work, and whose usual member can be fitted in this time."""
         failed = [block.settings["family"] for block in self._catalog if block.settings and block.state == "failed"]
         failed += [block.learner for block in self._catalog if block.state == "failed"] * MOST_FAILURES
+        costs = self._planner.seconds_for_each([space.base for space in self._spaces.values()])
         return [
             family
-            for family, space in self._spaces.items()
-            if failed.count(family) < MOST_FAILURES and self._seconds(space.base) <= core_seconds
+            for family, seconds in zip(self._spaces, costs, strict=True)
+            if failed.count(family) < MOST_FAILURES and seconds <= core_seconds
         ]
 
     def propose(
@@ -66,19 +64,16 @@ class Tuner:
             name += "b"
         return asked.params, Block(name, self._planner.folds_for(space.base), settings=settings)
 
-    def _seconds(self, learner: Learner) -> float:
-        return self._costs.predicted(learner, self._planner.folds_for(learner))
-
     def _history(self, trials: list[Trial], shares: Mapping[str, float]) -> list[Observation]:
         """What each member gives the stack: its weight now or in its own trial, less for a dear one."""
         first_trials = {name: trial for trial in reversed(trials) for name in trial.added}
         history: list[Observation] = []
-        for name, trial in reversed(first_trials.items()):
-            if (learner := self._catalog.learner(name)).family in self._spaces:
-                params = trial.params if "family" in trial.params else self._preset_params(learner)
-                weight = shares.get(name, trial.weights.get(name, 0.0))
-                pruned = name not in trial.members
-                history.append((params, -1.0 if pruned else weight / self._seconds(learner) ** COST_POWER))
+        learners = [each for each in map(self._catalog.learner, reversed(first_trials)) if each.family in self._spaces]
+        for learner, seconds in zip(learners, self._planner.seconds_for_each(learners), strict=True):
+            name, trial = learner.name, first_trials[learner.name]
+            params = trial.params if "family" in trial.params else self._preset_params(learner)
+            weight = shares.get(name, trial.weights.get(name, 0.0))
+            history.append((params, weight / seconds**COST_POWER if name in trial.members else -1.0))
         best = sorted(history[:-REMEMBERED], key=lambda observation: -observation[1])[: REMEMBERED // 3]
         return best + history[-REMEMBERED:]
 
