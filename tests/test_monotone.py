@@ -43,11 +43,11 @@ def test_other_losses_obey(metric):
     assert_obeys(model.predict)
 
 
-@pytest.mark.parametrize(("positive", "models"), [("bad", None), ("good", "lightgbm,linear")])
-def test_a_whole_search_obeys_for_the_positive_class_and_after_a_refit(positive, models):
+@pytest.mark.parametrize("positive", ["bad", "good"])
+def test_a_whole_search_obeys_for_the_positive_class_and_after_a_refit(positive):
     X, risk = applicants(600, 0)
     y = pd.Series(np.where((risk > 0.5) == (positive == "bad"), "bad", "good"), name="outcome")
-    model = classifier(models=models, trials=7, positive=positive, monotone=DIRECTIONS).fit(X, y)
+    model = classifier(models=None, trials=7, positive=positive, monotone=DIRECTIONS).fit(X, y)
     X.assign(outcome=y).to_csv("train.csv", index=False)
     run("refit", model.export("model", compact=True), "train.csv", "--out", "again")
     for stack in (model, autostack.load("again")):

@@ -8,6 +8,7 @@ from urllib.request import urlopen
 
 import numpy as np
 import optuna
+import pandas as pd
 import pytest
 from helpers import COMMAND, background, classifier, customers, free_port, numbers, regressor, run, shown, trial_runs
 from optuna.distributions import FloatDistribution
@@ -66,7 +67,7 @@ def test_a_tuned_member_never_takes_the_name_of_one_left_by_an_earlier_run():
     assert len(later) > len(earlier) > 0 and {name: later[name] for name in earlier} == earlier
 
 
-def test_a_tuned_members_settings_reach_mlflow_and_the_export(searched):
+def test_a_tuned_members_settings_reach_mlflow_the_export_and_refit(searched):
     shutil.copytree(searched, ".", dirs_exist_ok=True)
     summary = shown()
     trial = next(each for each in summary["trials"] if "family" in each["params"] and each["state"] == "complete")
@@ -82,6 +83,9 @@ def test_a_tuned_members_settings_reach_mlflow_and_the_export(searched):
     assert json.loads(spec.read_text())["tuned"][name] == settings
     run("export", "--trial", trial["number"], "--out", "tuned")
     assert json.loads(Path("tuned/recipe.json").read_text())["tuned"][name] == settings
+    run("refit", "tuned", "train.csv", "--out", "again")
+    rows = pd.read_csv("test.csv")
+    np.testing.assert_allclose(*(autostack.load(each).predict_proba(rows) for each in ("tuned", "again")), atol=1e-4)
 
 
 def test_a_tuned_member_is_refitted_with_its_settings():
