@@ -116,7 +116,7 @@ def api(bench):
     yield "`.predict`, one row", call("method", "predict", 1), call("members_alone", 1)
     yield "`.export`", call("export"), call("models_to_disk")
     yield "`load`", call("load"), call("models_from_disk")
-    yield "`evaluate`", call("evaluate"), call("members_alone")
+    yield "`evaluate`, in Python", call("evaluate"), call("members_alone")
     peers = {
         "`StackClassifier.fit`": ("fixed_fit", "Classifier"),
         "`StackClassifier.predict`": ("fixed_predict", "Classifier"),
