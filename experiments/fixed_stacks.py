@@ -1,9 +1,8 @@
-"""StackClassifier beside scikit-learn's and mlxtend's stacks, with the same members and folds."""
+"""StackClassifier beside scikit-learn's stack, with the same members and folds."""
 
 import tempfile
 import time
 
-from mlxtend.classifier import StackingCVClassifier
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -25,16 +24,13 @@ def seconds(stack, X, y):
 
 
 def main():
-    print(
-        "| Rows | scikit-learn | mlxtend | autostack | With the cache | New meta-learner |\n|---|---|---|---|---|---|"
-    )
+    print("| Rows | scikit-learn | autostack | With the cache | New meta-learner |\n|---|---|---|---|---|")
     StackClassifier(MEMBERS).fit(*make_classification())  # pays for imports
     for rows in (1_000, 50_000):
         X, y = make_classification(rows, 20, n_informative=10, random_state=0)
         with tempfile.TemporaryDirectory() as cache:
             stacks = [
                 StackingClassifier(MEMBERS, LogisticRegression(), cv=5),
-                StackingCVClassifier([member for _, member in MEMBERS], LogisticRegression(), cv=5, use_probas=True),
                 StackClassifier(MEMBERS, LogisticRegression(), cv=5),
                 StackClassifier(MEMBERS, LogisticRegression(), cv=5, memory=cache),
                 StackClassifier(MEMBERS, LogisticRegression(alpha=10), cv=5, memory=cache),
