@@ -2,7 +2,6 @@ import os
 
 import pytest
 from filelock import FileLock
-from forking import fork_server
 from helpers import customers, run
 from threadpoolctl import threadpool_limits
 
@@ -17,12 +16,6 @@ def one_thread():
     import lightgbm  # noqa: F401
 
     with threadpool_limits(1):
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def forked_processes():
-    with fork_server():
         yield
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from forking import run_forked
+from commands import run_forked
 
 from autostack import AutoStackClassifier, AutoStackRegressor
 from autostack.data.problem import prepare
@@ -24,7 +24,7 @@ QUICK_FLAGS = ["--trials", "3", "--models", "linear,knn", "--folds", "3"]
 
 
 def run(*words, cwd=None, status=0):
-    done = run_forked([*COMMAND, *map(str, words)], cwd)
+    done = run_forked(list(map(str, words)), cwd)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
